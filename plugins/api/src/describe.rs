@@ -1,0 +1,81 @@
+//! Telling ndkeep what a file holds.
+
+use crate::abi::{self, Text};
+use crate::{Type, Values};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Dimension {
+    /// Empty when the file gives none.
+    pub name: String,
+    pub size: u64,
+}
+
+impl Dimension {
+    pub fn unnamed(size: u64) -> Self {
+        Self { name: String::new(), size }
+    }
+}
+
+/// What an attribute or a warning belongs to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Owner(usize);
+
+impl Owner {
+    pub const GLOBAL: Self = Self(abi::GLOBAL);
+}
+
+pub struct Describer<'a> {
+    pub(crate) host: &'a abi::Host,
+    pub(crate) variables: usize,
+}
+
+impl Describer<'_> {
+    pub fn variable(&mut self, name: &str, kind: Type, dimensions: &[Dimension]) -> Owner {
+        let dimensions: Vec<_> =
+            dimensions.iter().map(|d| abi::Dimension { name: Text::of(d.name.as_bytes()), size: d.size }).collect();
+        let name = Text::of(name.as_bytes());
+        // SAFETY: the host's function with the host's context; the arguments outlive the call.
+        unsafe { (self.host.variable)(self.host.context, name, kind as u32, dimensions.as_ptr(), dimensions.len()) };
+        self.variables += 1;
+        Owner(self.variables - 1)
+    }
+
+    /// An attribute of any type. Characters count as one text.
+    pub fn attribute(&mut self, owner: Owner, name: &str, values: &Values) {
+        match values.kind().width() {
+            _ if values.kind() == Type::Char => self.text(owner, name, Type::Bytes, values.bytes()),
+            Some(_) => self.send(owner, name, values.kind(), values.bytes().as_ptr().cast(), values.len()),
+            None => {
+                let texts: Vec<_> = values.texts().map(Text::of).collect();
+                self.send(owner, name, values.kind(), texts.as_ptr().cast(), texts.len());
+            }
+        }
+    }
+
+    /// An attribute that holds one text.
+    pub fn text_attribute(&mut self, owner: Owner, name: &str, text: &[u8]) {
+        self.text(owner, name, Type::Bytes, text);
+    }
+
+    /// Names a variable that cannot be stored. `reason` completes "it is left out because ...".
+    pub fn omit(&mut self, name: &str, reason: &str) {
+        // SAFETY: as in `variable`.
+        unsafe { (self.host.omit)(self.host.context, Text::of(name.as_bytes()), Text::of(reason.as_bytes())) }
+    }
+
+    pub fn warn(&mut self, owner: Owner, message: &str) {
+        // SAFETY: as in `variable`.
+        unsafe { (self.host.warn)(self.host.context, owner.0, Text::of(message.as_bytes())) }
+    }
+
+    fn text(&mut self, owner: Owner, name: &str, kind: Type, text: &[u8]) {
+        let text = Text::of(text);
+        self.send(owner, name, kind, (&raw const text).cast(), 1);
+    }
+
+    fn send(&mut self, owner: Owner, name: &str, kind: Type, values: *const std::ffi::c_void, count: usize) {
+        let name = Text::of(name.as_bytes());
+        // SAFETY: as in `variable`; each caller passes `count` values of `kind`.
+        unsafe { (self.host.attribute)(self.host.context, owner.0, name, kind as u32, values, count) }
+    }
+}

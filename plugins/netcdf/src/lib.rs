@@ -1,0 +1,69 @@
+//! ndkeep's NetCDF plugin: classic, 64-bit offset, CDF-5 and NetCDF-4, plain or gzipped.
+//!
+//! libnetcdf is the reference. Faster readers take the files that they fully understand, unless the
+//! environment has `NDKEEP_FAST_READ=0`.
+
+mod classic;
+mod gzip;
+mod library;
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use ndkeep_hdf5::superblock;
+use ndkeep_plugin::{Claim, Describer, Error, Format, Result, Slab, Source, Values};
+
+const EXTENSIONS: [&str; 7] = ["nc", "nc2", "nc3", "nc4", "nc5", "cdf", "netcdf"];
+
+static FAST: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NDKEEP_FAST_READ").is_none_or(|value| value != "0"));
+
+trait Reader {
+    fn describe(&mut self, out: &mut Describer) -> Result<()>;
+    fn read(&mut self, variable: usize, slab: Slab) -> Result<Values>;
+}
+
+pub struct NetCdf(Box<dyn Reader>);
+
+impl Format for NetCdf {
+    const NAME: &'static std::ffi::CStr = c"netcdf";
+
+    fn probe(source: &Source) -> Claim {
+        let named = |extension: &std::ffi::OsStr| EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known));
+        let unpacked = gzip::unpacked_head(source.head).unwrap_or_default();
+        let mine = classic::is_classic(source.head)
+            || classic::is_classic(&unpacked)
+            || unpacked.starts_with(superblock::SIGNATURE)
+            || superblock::is_hdf5(source)
+                && (source.path.extension().is_some_and(named) || ndkeep_hdf5::written_by_libnetcdf(source.path));
+        if mine { Claim::Mine } else { Claim::NotMine }
+    }
+
+    fn open(source: &Source) -> Result<Self> {
+        match gzip::unpacked_head(source.head) {
+            // The readers hold the file open, so its name can go at once and no kill leaves it behind.
+            Some(head) => open_plain(gzip::unpack(source.path)?.path(), &head),
+            None if classic::is_classic(source.head) || superblock::is_hdf5(source) => {
+                open_plain(source.path, source.head)
+            }
+            None => Err(Error::unsupported("it is not a NetCDF file")),
+        }
+        .map(Self)
+    }
+
+    fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        self.0.describe(out)
+    }
+
+    fn read(&mut self, variable: usize, slab: Slab) -> Result<Values> {
+        self.0.read(variable, slab)
+    }
+}
+
+fn open_plain(path: &Path, head: &[u8]) -> Result<Box<dyn Reader>> {
+    if classic::is_classic(head) {
+        // This also finds truncation, where libnetcdf would read zeros.
+        let file = classic::Classic::open(path)?;
+        return Ok(if *FAST { Box::new(file) } else { Box::new(library::Library::open(path, None)?) });
+    }
+    Ok(Box::new(library::Library::open(path, Some(ndkeep_hdf5::Tree::open(path)?))?))
+}

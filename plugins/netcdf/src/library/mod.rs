@@ -1,0 +1,137 @@
+//! Reads through libnetcdf. For NetCDF-4, the HDF5 view of the same file supplies what libnetcdf hides:
+//! datasets that it skips, a variable's stored extent, and the members of user-defined types.
+
+mod calls;
+
+use std::collections::HashMap;
+use std::ffi::c_int;
+use std::path::Path;
+
+use ndkeep_hdf5::Tree;
+use ndkeep_plugin::{Describer, Dimension, Error, Owner, Result, Slab, Type, Values};
+
+use crate::Reader;
+pub use calls::atomic_type;
+use calls::{File, GLOBAL, Group};
+
+/// libnetcdf stores a variable under this prefix when a dimension has its name but is not its own.
+const NON_COORDINATE: &str = "_nc4_non_coord_";
+
+enum Access {
+    Library { group: Group, id: c_int, kind: Type, dataset: Option<usize> },
+    Hdf5 { dataset: usize, leaf: usize },
+}
+
+pub struct Library {
+    file: File,
+    hdf5: Option<Tree>,
+    /// The HDF5 datasets that no variable has claimed yet, by path.
+    unclaimed: HashMap<String, usize>,
+    dimensions: HashMap<c_int, Dimension>,
+    variables: Vec<Access>,
+}
+
+impl Library {
+    pub fn open(path: &Path, hdf5: Option<Tree>) -> Result<Self> {
+        let datasets = hdf5.iter().flat_map(|tree| &tree.datasets);
+        let unclaimed = datasets.clone().enumerate().map(|(index, stored)| (stored.path.clone(), index)).collect();
+        // libnetcdf would follow these, into other files or round in circles.
+        let link = hdf5.iter().flat_map(|tree| &tree.unfollowed).map(|(path, reason)| (path, *reason));
+        let external =
+            datasets.filter(|stored| stored.external).map(|stored| (&stored.path, "its values are elsewhere"));
+        if let Some((name, reason)) = link.chain(external).next() {
+            return Err(Error::unsupported(format!(
+                "{name} is not NetCDF, as {reason}; `format: hdf5` reads the rest"
+            )));
+        }
+        Ok(Self { file: File::open(path)?, hdf5, unclaimed, dimensions: HashMap::new(), variables: Vec::new() })
+    }
+
+    fn describe_group(&mut self, group: Group, prefix: &str, out: &mut Describer) -> Result<()> {
+        for id in group.dimensions()? {
+            let (name, size) = group.dimension(id)?;
+            self.dimensions.insert(id, Dimension { name: format!("{prefix}{name}"), size });
+        }
+        for (name, values) in group.attributes(GLOBAL)? {
+            match (values, &self.hdf5) {
+                (Some(values), _) => out.attribute(Owner::GLOBAL, &format!("{prefix}{name}"), &values),
+                (None, Some(tree)) => tree.describe_group_attribute(prefix, &name, out)?,
+                (None, None) => return Err(Error::corrupt(format!("the attribute {name} has no type"))),
+            }
+        }
+        for id in group.variables()? {
+            self.describe_variable(group, id, prefix, out)?;
+        }
+        for inner in group.groups()? {
+            self.describe_group(inner, &format!("{prefix}{}/", inner.name()?), out)?;
+        }
+        Ok(())
+    }
+
+    fn describe_variable(&mut self, group: Group, id: c_int, prefix: &str, out: &mut Describer) -> Result<()> {
+        let info = group.variable(id)?;
+        let name = format!("{prefix}{}", info.name);
+        let dimensions = info.dimensions.iter().map(|id| match self.dimensions.get(id) {
+            Some(known) => Ok(known.clone()),
+            None => group.dimension(*id).map(|(name, size)| Dimension { name, size }),
+        });
+        let dimensions: Vec<Dimension> = dimensions.collect::<Result<_>>()?;
+        let dataset = self.unclaimed.remove(&format!("{prefix}{NON_COORDINATE}{}", info.name));
+        let dataset = dataset.or_else(|| self.unclaimed.remove(&name));
+        let stored = dataset.zip(self.hdf5.as_ref()).map(|(index, tree)| (index, &tree.datasets[index]));
+        let mut owners = Vec::new();
+        match (info.kind, stored) {
+            (Some(kind), _) => {
+                owners.push(out.variable(&name, kind, &dimensions));
+                self.variables.push(Access::Library { group, id, kind, dataset });
+            }
+            (None, Some((dataset, stored))) => {
+                for (leaf, owner) in stored.describe(&name, &dimensions, out) {
+                    owners.push(owner);
+                    self.variables.push(Access::Hdf5 { dataset, leaf });
+                }
+            }
+            (None, None) => out.omit(&name, "its type cannot be found"),
+        }
+        for (attribute, values) in group.attributes(id)? {
+            for &owner in &owners {
+                match (&values, stored) {
+                    (Some(values), _) => out.attribute(owner, &attribute, values),
+                    (None, Some((_, stored))) => stored.describe_attribute(&attribute, owner, out),
+                    (None, None) => out.warn(owner, &format!("the attribute {attribute} has no type and is left out")),
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Reader for Library {
+    fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        self.describe_group(self.file.0, "", out)?;
+        for stored in self.hdf5.iter().flat_map(|tree| &tree.datasets) {
+            if self.unclaimed.contains_key(&stored.path) && !stored.is_bare_dimension() {
+                out.omit(&stored.path, "NetCDF has no such type; `format: hdf5` may read it");
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, variable: usize, slab: Slab) -> Result<Values> {
+        let datasets = self.hdf5.as_ref().map_or(&[][..], |tree| &tree.datasets);
+        match self.variables[variable] {
+            Access::Hdf5 { dataset, leaf } => datasets[dataset].read(leaf, slab),
+            Access::Library { group, id, kind, dataset: None } => group.read(id, kind, slab),
+            Access::Library { group, id, kind, dataset: Some(dataset) } => {
+                // Only the stored part is asked for: libnetcdf pads with fill values, and in the wrong places.
+                let stored = &datasets[dataset];
+                let count = match stored.shape.len() == slab.count.len() {
+                    true => stored.clip(slab),
+                    false => slab.count.to_vec(),
+                };
+                let values = group.read(id, kind, Slab { start: slab.start, count: &count });
+                Ok(values.map_err(|error| stored.explain(error))?.padded(&count, slab.count))
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! ndkeep's Zarr plugin: versions 2 and 3, as folders, zips and prefixes in an object store.
+//!
+//! zarrs finds and decodes the chunks. The metadata and the meaning of an element's bytes are read here.
+
+mod array;
+mod element;
+mod json;
+mod remote;
+mod store;
+mod tree;
+
+use ndkeep_plugin::{Claim, Describer, Format, Owner, Result, Slab, Source, Values};
+
+use array::StoredArray;
+use tree::Node;
+
+pub struct Zarr {
+    storage: zarrs::storage::ReadableListableStorage,
+    arrays: Vec<StoredArray>,
+    /// The array and the leaf of each variable.
+    variables: Vec<(usize, usize)>,
+}
+
+impl Format for Zarr {
+    const NAME: &'static std::ffi::CStr = c"zarr";
+
+    fn probe(source: &Source) -> Claim {
+        if store::looks_like_zarr(source) { Claim::Mine } else { Claim::NotMine }
+    }
+
+    fn open(source: &Source) -> Result<Self> {
+        Ok(Self { storage: store::open(source)?, arrays: Vec::new(), variables: Vec::new() })
+    }
+
+    fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        for Node { path, attributes, array } in tree::nodes(&self.storage, out)? {
+            let Some(metadata) = array else {
+                let prefix = if path.is_empty() { path } else { format!("{path}/") };
+                for (name, value) in &attributes {
+                    out.attribute(Owner::GLOBAL, &format!("{prefix}{name}"), &json::attribute(value));
+                }
+                continue;
+            };
+            if let Some(array) = StoredArray::describe(&self.storage, &path, metadata, attributes, out)? {
+                self.variables.extend((0..array.leaves()).map(|leaf| (self.arrays.len(), leaf)));
+                self.arrays.push(array);
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, variable: usize, slab: Slab) -> Result<Values> {
+        let (array, leaf) = self.variables[variable];
+        self.arrays[array].read(leaf, slab)
+    }
+}

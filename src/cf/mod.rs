@@ -1,0 +1,137 @@
+//! The CF conventions, applied alike to every format. Everything here is a pure function.
+
+mod dimensions;
+mod numbers;
+mod text;
+mod time_units;
+mod times;
+
+use arrow::array::ArrayRef;
+use encoding_rs::Encoding;
+use ndkeep_plugin::Type;
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::dataset::stored::{Description, StoredVariable};
+use crate::dataset::{Attribute, Attributes, find};
+use crate::failure::{Failure, Warning};
+pub use text::to_text;
+pub use time_units::parse_instant;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Options {
+    pub mask_and_scale: bool,
+    pub times: bool,
+    /// A label that [`Encoding::for_label`] knows.
+    pub text_encoding: String,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { mask_and_scale: true, times: true, text_encoding: "UTF-8".into() }
+    }
+}
+
+impl Options {
+    pub fn encoding(&self) -> &'static Encoding {
+        Encoding::for_label(self.text_encoding.as_bytes()).unwrap_or(encoding_rs::UTF_8)
+    }
+}
+
+/// A variable as it will be after decoding, known from the metadata alone.
+pub struct Planned {
+    pub name: String,
+    pub dimensions: Vec<(String, u64)>,
+    pub attributes: Attributes,
+    /// The shape to read: that of `dimensions`, and then the characters of a joined string.
+    pub stored_shape: Vec<u64>,
+    pub warnings: Vec<Warning>,
+    pub decoder: Decoder,
+}
+
+pub enum Decoder {
+    Text(text::Rule),
+    Numbers(numbers::Rule, Option<times::Rule>),
+    Flags,
+    Times(arrow::datatypes::DataType),
+}
+
+/// Plans every variable of a file, in the order of the description.
+pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
+    let mut variables = std::mem::take(&mut description.variables);
+    let stored_shapes: Vec<Vec<u64>> = variables.iter().map(|v| v.dimensions.iter().map(|d| d.1).collect()).collect();
+    let widths = dimensions::join_characters(&mut variables);
+    description.warnings.extend(dimensions::name_uniquely(&mut variables));
+    let inherited = inherited_time_attributes(&variables);
+    let encoding = options.encoding();
+    let plan = |((mut variable, stored_shape), width): ((StoredVariable, Vec<u64>), u64)| {
+        let mut warnings = Vec::new();
+        let decoder = match variable.kind {
+            Type::Char | Type::Bytes | Type::Utf8 => {
+                Decoder::Text(text::Rule::new(&mut variable, width as usize, options.mask_and_scale, encoding))
+            }
+            Type::Bool => Decoder::Flags,
+            kind => match times::native_type(kind) {
+                Some(kind) => Decoder::Times(kind),
+                None => {
+                    let numbers = numbers::Rule::new(&mut variable, options.mask_and_scale, &mut warnings);
+                    let inherited = inherited.get(&variable.name);
+                    let times = options.times.then(|| times::Rule::new(&mut variable, inherited, &mut warnings));
+                    Decoder::Numbers(numbers, times.flatten())
+                }
+            },
+        };
+        let StoredVariable { name, dimensions, attributes, .. } = variable;
+        Planned { name, dimensions, attributes, stored_shape, warnings, decoder }
+    };
+    variables.into_iter().zip(stored_shapes).zip(widths).map(plan).collect()
+}
+
+/// The `units` and `calendar` that each `bounds` variable takes from its coordinate.
+fn inherited_time_attributes(variables: &[StoredVariable]) -> FxHashMap<String, Attributes> {
+    let bounds = |variable: &StoredVariable| {
+        let name = find(&variable.attributes, "bounds")?.as_text()?;
+        let group = variable.name.rfind('/').map_or("", |end| &variable.name[..=end]);
+        let path = name.strip_prefix('/').map_or_else(|| format!("{group}{name}"), String::from);
+        let shared = variable.attributes.iter().filter(|(name, _)| name == "units" || name == "calendar");
+        Some((path, shared.cloned().collect()))
+    };
+    variables.iter().filter_map(bounds).collect()
+}
+
+impl Decoder {
+    /// Decoded bytes per value. The length of a variable-length string is not known in advance.
+    pub fn width(&self) -> u64 {
+        match self {
+            Self::Text(rule) => rule.width(),
+            Self::Numbers(rule, None) => rule.width(),
+            Self::Numbers(_, Some(_)) | Self::Times(_) => 8,
+            Self::Flags => 1,
+        }
+    }
+
+    /// Decodes the stored values that make `count` decoded ones.
+    pub fn decode(
+        &self,
+        name: &str,
+        stored: ArrayRef,
+        count: usize,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<ArrayRef, Failure> {
+        Ok(match self {
+            Self::Text(rule) => rule.apply(name, &stored, count, warnings)?,
+            Self::Numbers(rule, None) => rule.apply(stored),
+            Self::Numbers(rule, Some(times)) => times.apply(name, &rule.apply(stored), warnings),
+            Self::Flags => {
+                arrow::compute::cast(&stored, &arrow::datatypes::DataType::Boolean).expect("bytes are flags")
+            }
+            Self::Times(kind) => times::from_ticks(&stored, kind),
+        })
+    }
+}
+
+/// Removes an attribute that decoding uses up, if `usable` makes something of it.
+fn use_up<T>(attributes: &mut Attributes, name: &str, usable: impl FnOnce(&Attribute) -> Option<T>) -> Option<T> {
+    let position = attributes.iter().position(|(known, _)| known == name)?;
+    usable(&attributes[position].1).inspect(|_| drop(attributes.remove(position)))
+}

@@ -1,0 +1,163 @@
+//! Fill values, `_Unsigned`, and packing with `scale_factor` and `add_offset`.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, make_array};
+use arrow::buffer::{BooleanBuffer, NullBuffer};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
+use ndkeep_plugin::Type;
+
+use super::use_up;
+use crate::dataset::numbers::{Native, Number, with_number_type};
+use crate::dataset::stored::StoredVariable;
+use crate::dataset::{Attribute, Item, find};
+use crate::failure::Warning;
+
+/// What libnetcdf leaves in a float that was never written. Both float types hold it exactly.
+const NEVER_WRITTEN: f64 = 9.969_209_968_386_869e36;
+
+pub struct Rule {
+    stored_width: u64,
+    /// `None` leaves the values as they are.
+    fills: Option<Vec<Number>>,
+    /// The integer type of the other signedness that the bits really are.
+    reinterpret: Option<DataType>,
+    packing: Option<Packing>,
+}
+
+struct Packing {
+    scale: f64,
+    offset: f64,
+    single: bool,
+}
+
+impl Rule {
+    pub fn new(variable: &mut StoredVariable, enabled: bool, warnings: &mut Vec<Warning>) -> Self {
+        let (kind, attributes) = (variable.kind, &mut variable.attributes);
+        let stored_width = kind.width().unwrap_or(8) as u64;
+        if !enabled {
+            return Self { stored_width, fills: None, reinterpret: None, packing: None };
+        }
+        let numbers = |attribute: &Attribute| attribute.items().iter().map(Item::number).collect::<Option<Vec<_>>>();
+        let mut fills = use_up(attributes, "_FillValue", numbers).unwrap_or_default();
+        fills.extend(use_up(attributes, "missing_value", numbers).unwrap_or_default());
+        let unsigned = use_up(attributes, "_Unsigned", |attribute| match attribute.items() {
+            [Item::Text(text)] => text.trim().to_lowercase().parse().ok(),
+            [Item::Bool(flag)] => Some(*flag),
+            _ => None,
+        });
+        let reinterpret = unsigned.and_then(|unsigned| other_signedness(kind, unsigned));
+        match kind {
+            // A fill that was typed as a double means the nearest float.
+            Type::Float32 => fills.iter_mut().for_each(|fill| *fill = nearest_single(*fill)),
+            _ if reinterpret.is_some() => {
+                let span = 1i128 << (8 * stored_width);
+                let wrapped = fills.iter().filter_map(|fill| fill.whole()).flat_map(|fill| [fill - span, fill + span]);
+                fills.extend(wrapped.map(Number::Whole).collect::<Vec<_>>());
+            }
+            _ => {}
+        }
+        if matches!(kind, Type::Float32 | Type::Float64) {
+            fills.push(Number::Real(NEVER_WRITTEN));
+        }
+
+        let one = |attribute: &Attribute| numbers(attribute).filter(|all| all.len() == 1).map(|all| all[0].rounded());
+        // Half a packing would give wrong values that look right.
+        let usable =
+            ["scale_factor", "add_offset"].iter().all(|name| find(attributes, name).is_none_or(|a| one(a).is_some()));
+        let mut take = |name| use_up(attributes, name, |attribute| one(attribute).filter(|_| usable));
+        let (scale, offset) = (take("scale_factor"), take("add_offset"));
+        let single = scale.is_some() && !variable.wide_packing && (stored_width <= 2 || kind == Type::Float32);
+        let packing =
+            scale.or(offset).map(|_| Packing { scale: scale.unwrap_or(1.0), offset: offset.unwrap_or(0.0), single });
+        for (name, _) in attributes.iter() {
+            if matches!(name.as_str(), "_FillValue" | "missing_value" | "scale_factor" | "add_offset") {
+                let message = format!("{}:{name} is kept and not applied, because a number is needed", variable.name);
+                warnings.push(Warning::new("attribute_not_applied", message));
+            }
+        }
+        Self { stored_width, fills: Some(fills), reinterpret, packing }
+    }
+
+    pub fn width(&self) -> u64 {
+        self.packing.as_ref().map_or(self.stored_width, |packing| if packing.single { 4 } else { 8 })
+    }
+
+    pub fn apply(&self, mut values: ArrayRef) -> ArrayRef {
+        let Some(fills) = &self.fills else { return values };
+        if let Some(kind) = &self.reinterpret {
+            values =
+                make_array(values.to_data().into_builder().data_type(kind.clone()).build().expect("the same width"));
+        }
+        with_number_type!(values.data_type(), T => {
+            let values = values.as_primitive::<T>();
+            let nulls = nulls(values, fills);
+            match self.packing {
+                None => without(values, nulls),
+                Some(Packing { scale, offset, single: true }) => {
+                    unpack::<T, Float32Type>(values, nulls, |value| value as f32 * scale as f32 + offset as f32)
+                }
+                Some(Packing { scale, offset, single: false }) => {
+                    unpack::<T, Float64Type>(values, nulls, |value| value * scale + offset)
+                }
+            }
+        }, _ => values)
+    }
+}
+
+fn nearest_single(fill: Number) -> Number {
+    let single = fill.rounded() as f32;
+    if single.is_finite() { Number::Real(single.into()) } else { fill }
+}
+
+fn other_signedness(kind: Type, unsigned: bool) -> Option<DataType> {
+    Some(match (kind, unsigned) {
+        (Type::Int8, true) => DataType::UInt8,
+        (Type::Int16, true) => DataType::UInt16,
+        (Type::Int32, true) => DataType::UInt32,
+        (Type::Int64, true) => DataType::UInt64,
+        (Type::UInt8, false) => DataType::Int8,
+        (Type::UInt16, false) => DataType::Int16,
+        (Type::UInt32, false) => DataType::Int32,
+        (Type::UInt64, false) => DataType::Int64,
+        _ => return None,
+    })
+}
+
+fn mask<N: Native>(values: &[N], known: Option<&NullBuffer>, is_fill: impl Fn(N) -> bool) -> Option<NullBuffer> {
+    let is_null = |value: N| is_fill(value) || value.partial_cmp(&value).is_none();
+    let found = NullBuffer::new(BooleanBuffer::collect_bool(values.len(), |index| !is_null(values[index])));
+    NullBuffer::union(known, Some(&found)).filter(|nulls| nulls.null_count() > 0)
+}
+
+fn nulls<T: ArrowPrimitiveType<Native: Native>>(values: &PrimitiveArray<T>, fills: &[Number]) -> Option<NullBuffer> {
+    let fills: Vec<T::Native> = fills.iter().filter_map(|&fill| Native::exactly(fill)).collect();
+    match fills[..] {
+        [one] => mask(values.values(), values.nulls(), |value| value == one),
+        [one, other] => mask(values.values(), values.nulls(), |value| value == one || value == other),
+        _ => mask(values.values(), values.nulls(), |value| fills.contains(&value)),
+    }
+}
+
+/// Lance stores the bytes under nulls, and zeros compress best.
+fn zeroed<T: ArrowPrimitiveType>(mut values: Vec<T::Native>, nulls: Option<NullBuffer>) -> ArrayRef {
+    if let Some(nulls) = &nulls {
+        (!nulls.inner()).set_slices().for_each(|(start, end)| values[start..end].fill(Default::default()));
+    }
+    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls))
+}
+
+fn without<T: ArrowPrimitiveType>(values: &PrimitiveArray<T>, nulls: Option<NullBuffer>) -> ArrayRef {
+    if nulls.is_some() { zeroed::<T>(values.values().to_vec(), nulls) } else { Arc::new(values.clone()) }
+}
+
+fn unpack<T: ArrowPrimitiveType<Native: Native>, Real: ArrowPrimitiveType<Native: Native>>(
+    packed: &PrimitiveArray<T>,
+    nulls: Option<NullBuffer>,
+    formula: impl Fn(f64) -> Real::Native,
+) -> ArrayRef {
+    let values: Vec<_> = packed.values().iter().map(|value| formula(value.to_f64())).collect();
+    // A scale or offset that is NaN makes more nulls.
+    let nulls = if formula(0.0).to_f64().is_finite() { nulls } else { mask(&values, nulls.as_ref(), |_| false) };
+    zeroed::<Real>(values, nulls)
+}

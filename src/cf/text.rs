@@ -1,0 +1,97 @@
+//! Char arrays and strings.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
+use arrow::datatypes::UInt8Type;
+use encoding_rs::Encoding;
+use ndkeep_plugin::Type;
+
+use super::use_up;
+use crate::dataset::stored::StoredVariable;
+use crate::dataset::{Attribute, Item};
+use crate::failure::{Failure, FailureKind, Warning};
+
+/// The text, and whether some bytes did not fit the encoding.
+pub fn to_text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> (Cow<'a, str>, bool) {
+    encoding.decode_without_bom_handling(bytes)
+}
+
+impl Warning {
+    pub fn misencoded(what: &str, encoding: &'static Encoding) -> Self {
+        let name = encoding.name();
+        let message =
+            format!("{what} has bytes that are not {name} and became U+FFFD; set `read.decode.text_encoding`");
+        Self::new("text_encoding", message)
+    }
+}
+
+pub struct Rule {
+    /// Characters per string, for a char array.
+    characters: Option<usize>,
+    /// Whole strings that mean null, and the character that does when a string has nothing else.
+    fills: Vec<String>,
+    fill_character: Option<char>,
+    encoding: &'static Encoding,
+}
+
+impl Rule {
+    pub fn new(variable: &mut StoredVariable, width: usize, mask: bool, encoding: &'static Encoding) -> Self {
+        let characters = (variable.kind == Type::Char).then_some(width);
+        let texts = |attribute: &Attribute| {
+            let text = |item: &Item| if let Item::Text(text) = item { Some(text.clone()) } else { None };
+            attribute.items().iter().map(text).collect::<Option<Vec<_>>>()
+        };
+        let mut take = |name| mask.then(|| use_up(&mut variable.attributes, name, texts)).flatten().unwrap_or_default();
+        let mut fills = take("_FillValue");
+        let fill_character = fills.first().and_then(|fill| fill.parse().ok()).or(Some('\0'));
+        let fill_character = fill_character.filter(|&fill| mask && (characters.is_some() || fill == ' '));
+        fills.extend(take("missing_value"));
+        let encoding = if variable.kind == Type::Utf8 { encoding_rs::UTF_8 } else { encoding };
+        Self { characters, fills, fill_character, encoding }
+    }
+
+    pub fn width(&self) -> u64 {
+        self.characters.map_or(16, |characters| characters as u64 + 4)
+    }
+
+    pub fn apply(
+        &self,
+        name: &str,
+        stored: &dyn Array,
+        count: usize,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<ArrayRef, Failure> {
+        let (characters, strings) = (stored.as_primitive_opt::<UInt8Type>(), stored.as_binary_opt::<i64>());
+        let width = self.characters.unwrap_or(1);
+        let size = strings.map_or(stored.len(), |strings| strings.value_data().len());
+        let mut texts = StringBuilder::with_capacity(count, size);
+        let mut misencoded = false;
+        for index in 0..count {
+            let bytes = match (characters, strings) {
+                _ if width > 0 && stored.is_null(index * width) => None,
+                (Some(characters), _) => Some(&characters.values()[index * width..][..width]),
+                (_, strings) => strings.map(|strings| strings.value(index)),
+            };
+            let Some(bytes) = bytes else {
+                texts.append_null();
+                continue;
+            };
+            let (text, replaced) = to_text(bytes, self.encoding);
+            misencoded |= replaced;
+            let text = text.trim_end_matches(|last| last == '\0' || last == ' ' && self.fill_character == Some(' '));
+            let is_fill = self.fill_character.is_some_and(|fill| text.chars().all(|character| character == fill))
+                || self.fills.iter().any(|fill| fill == text);
+            if texts.values_slice().len() + text.len() > i32::MAX as usize {
+                let message = format!("{name} holds more than 2 GiB of text");
+                return Err(Failure::new(FailureKind::TooLarge, message).hint("use `read.split` or `read.drop`"));
+            }
+            texts.append_option((!is_fill).then_some(text));
+        }
+        if misencoded {
+            warnings.push(Warning::misencoded(name, self.encoding));
+        }
+        Ok(Arc::new(texts.finish()))
+    }
+}

@@ -1,0 +1,95 @@
+//! Numbers with time units become timestamps.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, TimestampMicrosecondArray};
+use arrow::datatypes::{DataType, Int64Type, TimeUnit};
+use ndkeep_plugin::Type;
+
+use super::time_units;
+use crate::dataset::numbers::{Native, Number, with_number_type};
+use crate::dataset::stored::StoredVariable;
+use crate::dataset::{Attribute, Attributes, TIMESTAMP, find, time};
+use crate::failure::Warning;
+
+/// The column type of what a format itself stores as a time.
+pub fn native_type(kind: Type) -> Option<DataType> {
+    match kind {
+        Type::TimestampMicros => Some(TIMESTAMP),
+        Type::DurationMicros => Some(DataType::Duration(TimeUnit::Microsecond)),
+        Type::DurationNanos => Some(DataType::Duration(TimeUnit::Nanosecond)),
+        _ => None,
+    }
+}
+
+pub fn from_ticks(ticks: &dyn Array, kind: &DataType) -> ArrayRef {
+    let ticks: Int64Array = ticks.as_primitive::<Int64Type>().unary_opt(|tick| (tick != i64::MIN).then_some(tick));
+    arrow::compute::cast(&ticks, kind).expect("times are 64-bit integers")
+}
+
+/// Both in nanoseconds.
+pub struct Rule {
+    step: i128,
+    origin: i128,
+}
+
+impl Rule {
+    /// `None` when the variable stays numbers.
+    pub fn new(
+        variable: &mut StoredVariable,
+        inherited: Option<&Attributes>,
+        warnings: &mut Vec<Warning>,
+    ) -> Option<Self> {
+        let text =
+            |name| find(&variable.attributes, name).or_else(|| find(inherited?, name)).and_then(Attribute::as_text);
+        let units = text("units")?;
+        let (unit, origin) = time_units::split(units)?;
+        let calendar = text("calendar").unwrap_or("standard").trim();
+        let mixed = match calendar.to_ascii_lowercase().as_str() {
+            "standard" | "gregorian" | "" => Ok(true),
+            "proleptic_gregorian" => Ok(false),
+            _ => Err(format!("timestamps do not cover the {calendar} calendar")),
+        };
+        let rule = mixed.and_then(|mixed| {
+            let step = time_units::nanos_per(unit).ok_or_else(|| format!("\"{unit}\" is no fixed length of time"))?;
+            let origin =
+                time_units::parse_origin(origin, mixed).ok_or_else(|| format!("\"{origin}\" is not a date"))?;
+            Ok(Self { step, origin })
+        });
+        match &rule {
+            Ok(_) => variable.attributes.retain(|(name, _)| name != "units" && name != "calendar"),
+            Err(reason) => {
+                let message = format!("{} stays numbers in \"{units}\", because {reason}", variable.name);
+                warnings.push(Warning::new("time_not_decoded", message));
+            }
+        }
+        rule.ok()
+    }
+
+    pub fn apply(&self, name: &str, numbers: &dyn Array, warnings: &mut Vec<Warning>) -> ArrayRef {
+        let times: TimestampMicrosecondArray = with_number_type!(numbers.data_type(), T => {
+            numbers.as_primitive::<T>().unary_opt(|value| self.micros(value.number()))
+        }, _ => unreachable!("only numbers get time units"));
+        if times.null_count() > numbers.null_count() {
+            let count = times.null_count() - numbers.null_count();
+            warnings.push(Warning::new(
+                "time_out_of_range",
+                format!("no timestamp holds {count} of {name}'s values; they are null"),
+            ));
+        }
+        Arc::new(times)
+    }
+
+    fn micros(&self, value: Number) -> Option<i64> {
+        let nanos = match value {
+            Number::Whole(steps) => steps.checked_mul(self.step)?,
+            Number::Real(steps) if !steps.is_finite() => return None,
+            // Multiplying the whole number at once would round to 53 bits.
+            Number::Real(steps) => {
+                let fraction = (steps.fract() * self.step as f64).round() as i64;
+                (steps.trunc() as i128).checked_mul(self.step)?.checked_add(fraction.into())?
+            }
+        };
+        time::to_micros(nanos.checked_add(self.origin)?)
+    }
+}

@@ -1,0 +1,59 @@
+//! Points as CSV.
+
+use std::fmt::Write as _;
+use std::io::{IsTerminal, Write};
+
+use arrow::array::{Array, AsArray};
+use arrow::util::display::{ArrayFormatter, FormatOptions};
+
+use crate::dataset::json;
+use crate::error::{Error, Result};
+use crate::query::Points;
+use crate::report::text::printable;
+
+pub fn write(points: &Points, out: &mut impl Write) -> Result<()> {
+    let on_terminal = std::io::stdout().is_terminal();
+    let put_text = |text: &str, cell: &mut String| {
+        // A spreadsheet would take these for a formula.
+        if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) {
+            cell.push('\'');
+        }
+        cell.push_str(&if on_terminal { printable(text) } else { text.into() });
+    };
+    let (mut writer, mut cell) = (csv::Writer::from_writer(out), String::new());
+    for field in points.schema.fields() {
+        put_text(field.name(), &mut cell);
+        writer.write_field(std::mem::take(&mut cell)).map_err(failed)?;
+    }
+    writer.write_record(None::<&[u8]>).map_err(failed)?;
+    points.for_each_batch(|batch| {
+        let options = FormatOptions::default();
+        let formatters = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options))
+            .collect::<Result<Vec<_>, _>>()?;
+        for row in 0..batch.num_rows() {
+            for (column, formatter) in batch.columns().iter().zip(&formatters) {
+                cell.clear();
+                match column.as_string_opt::<i32>() {
+                    _ if column.is_null(row) => {}
+                    Some(texts) => put_text(texts.value(row), &mut cell),
+                    None if column.data_type().is_temporal() => cell += &json::plain(&json::value(column, row)),
+                    None => write!(cell, "{}", formatter.value(row)).map_err(Error::stopped)?,
+                }
+                writer.write_field(&cell).map_err(failed)?;
+            }
+            writer.write_record(None::<&[u8]>).map_err(failed)?;
+        }
+        Ok(())
+    })?;
+    Ok(writer.flush()?)
+}
+
+fn failed(error: csv::Error) -> Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error.into(),
+        other => Error::stopped(format!("{other:?}")),
+    }
+}

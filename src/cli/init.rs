@@ -1,0 +1,99 @@
+//! `init`.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use serde_json::json;
+
+use super::output;
+use crate::error::{Error, Result};
+use crate::report::text::printable;
+use crate::run::Survey;
+use crate::sources::{Archive, Root};
+use crate::workers::Pool;
+
+#[derive(Args)]
+pub struct Init {
+    /// The folder with the files
+    folder: String,
+    /// Where to write the recipe; - prints it
+    #[arg(long, short, value_name = "FILE", default_value = "recipe.yaml")]
+    output: PathBuf,
+}
+
+/// As a YAML text that no template or YAML rule alters.
+fn quoted(text: &str) -> String {
+    let is_template = ["{{", "{%", "{#"].iter().any(|start| text.contains(start));
+    json!(if is_template { format!("{{{{ {} }}}}", json!(text)) } else { text.into() }).to_string()
+}
+
+impl Init {
+    pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<()> {
+        let (here, prints) = (super::working_folder()?, self.output == Path::new("-"));
+        if !prints && self.output.metadata().is_ok_and(|existing| existing.len() > 0) {
+            return Err(Error::usage(format!("{} exists already", self.output.display()))
+                .hint("name another file with --output"));
+        }
+        let archive =
+            Archive::new(Root::new(&crate::recipe::location(&self.folder, &here)?), super::storage_options()?);
+        let survey = Survey::of(&archive, &mut Pool::new(crate::runtime::cores(), plugin_folders))?;
+        let home = Root::new(&here.resolve(&self.output.parent().unwrap_or(Path::new("")).to_string_lossy()));
+        let root = if archive.root.as_str() == home.as_str() { "." } else { home.relative(archive.root.as_str()) };
+        let recipe = render(&survey, root);
+        if prints {
+            return output::print(|out| Ok(out.write_all(recipe.as_bytes())?));
+        }
+        let shown = self.output.display().to_string();
+        std::fs::write(&self.output, recipe).map_err(|error| {
+            Error::stopped(format!("{shown} cannot be written: {error}")).hint("choose another --output")
+        })?;
+        output::message(printable(&format!(
+            "Wrote {shown} for {} file(s). Try: ndkeep plan {shown} --read",
+            survey.files
+        )));
+        Ok(())
+    }
+}
+
+fn render(survey: &Survey, root: &str) -> String {
+    let off_unless = |needed: bool| if needed { "" } else { "# " };
+    let (rescue, key, split) = (
+        off_unless(survey.has_type_conflicts),
+        off_unless(survey.has_repeated_names),
+        off_unless(survey.split.is_some()),
+    );
+    let list = |texts: &[String]| texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", ");
+    let (patterns, excluded, root) = (list(&survey.patterns), list(&survey.excluded), quoted(root));
+    let steps = survey.split.as_deref().unwrap_or("{time: 24}");
+    format!(
+        r#"# `ndkeep plan` says what this recipe would do, and `ndkeep run` does it.
+version: 1
+
+# Source paths start here, and are stored relative to it.
+root: {root}
+
+table:
+  uri: collection.lance
+  # Keep a variable whose type differs between files in a second column, where it would fail the file.
+  {rescue}casting: rescue
+
+read:
+  # A dataset's identity is its file's name. Use the path where names repeat.
+  {key}key: "{{{{ file.path }}}}"
+  # Store a large file as several rows.
+  {split}split: {steps}
+  # Set this to fail a file that gives a warning.
+  strict: false
+
+steps:
+  # `ingest` only adds. `sync` also replaces changed files and removes deleted ones.
+  - ingest:
+      files: [{patterns}]
+      exclude: [{excluded}]
+  - compact: {{}}
+  # A reader of an old version has this long to finish.
+  - cleanup: {{older_than: 7d}}
+"#
+    )
+}

@@ -1,0 +1,174 @@
+//! Arguments and printing. Nothing outside this folder prints or exits.
+
+mod csv;
+mod info;
+mod init;
+mod inspect;
+mod output;
+mod progress;
+mod recipes;
+mod run;
+mod scan;
+mod signals;
+mod verify;
+mod versions;
+mod write;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sources::Root;
+use crate::storage::StorageOptions;
+use crate::table::{Store, Table};
+
+/// Keeps a collection of NetCDF, HDF5 and Zarr files in one versioned Lance table.
+#[derive(Parser)]
+#[command(name = "ndkeep", version, after_help = EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Load plugins from this folder, before those in NDKEEP_PLUGIN_PATH
+    #[arg(long, global = true, value_name = "FOLDER")]
+    plugin_dir: Vec<PathBuf>,
+}
+
+const EXIT_CODES: &str = "Exit codes: 0 done, 1 stopped, 2 wrong recipe or arguments, 3 files failed, 130 interrupted.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a recipe
+    Run(run::Run),
+    /// Say what a run would do, and write nothing
+    Plan(run::Plan),
+    /// Check recipes, without looking at data
+    Validate(recipes::Validate),
+    /// Print the JSON Schema of recipes, for editors
+    Schema,
+    /// Write a first recipe for the files in a folder
+    Init(init::Init),
+    /// Show a file as it would be stored
+    Inspect(inspect::Inspect),
+    /// List the plugins, and where each came from
+    Plugins(inspect::Plugins),
+    /// Print a table's datasets
+    Scan(scan::Scan),
+    /// Describe a table and its variables
+    Info(info::Info),
+    /// List a table's versions
+    History(versions::History),
+    /// Show how two versions differ
+    Diff(versions::Diff),
+    /// Make an earlier version the newest
+    Restore(versions::Restore),
+    /// List, set or remove the names of versions
+    Tag(versions::Tag),
+    /// Delete the datasets that match a filter
+    Delete(versions::Delete),
+    /// Show the report of a past run
+    Report(run::ShowReport),
+    /// Read a whole table and check it
+    Verify(verify::Verify),
+    #[command(name = "__write", hide = true)]
+    Write(write::Write),
+    #[command(name = "__worker", hide = true)]
+    Worker { folders: Vec<PathBuf> },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, plugin_dir: mut folders } = Cli::parse();
+    let from_environment = std::env::var_os("NDKEEP_PLUGIN_PATH").unwrap_or_default();
+    folders.extend(std::env::split_paths(&from_environment).filter(|folder| !folder.as_os_str().is_empty()));
+    let done = |result: Result<()>| result.map(|()| 0);
+    if !matches!(command, Command::Worker { .. }) {
+        signals::prepare();
+    }
+    let result = match command {
+        Command::Run(command) => command.run(folders),
+        Command::Plan(command) => command.run(folders),
+        Command::Validate(command) => command.run(folders),
+        Command::Schema => done(recipes::print_schema()),
+        Command::Init(command) => done(command.run(folders)),
+        Command::Inspect(command) => done(command.run(folders)),
+        Command::Plugins(command) => done(command.run(folders)),
+        Command::Scan(command) => done(command.run()),
+        Command::Info(command) => done(command.run()),
+        Command::History(command) => done(command.run()),
+        Command::Diff(command) => done(command.run()),
+        Command::Restore(command) => done(command.run()),
+        Command::Tag(command) => done(command.run()),
+        Command::Delete(command) => done(command.run()),
+        Command::Report(command) => done(command.run()),
+        Command::Verify(command) => command.run(folders),
+        Command::Write(command) => done(command.run()),
+        Command::Worker { folders } => done(serve(&folders)),
+    };
+    ExitCode::from(result.unwrap_or_else(|error| {
+        output::error(&error);
+        match error.kind {
+            ErrorKind::OutputClosed => 0,
+            ErrorKind::Stopped => 1,
+            ErrorKind::Usage => 2,
+            ErrorKind::Interrupted => 130,
+        }
+    }))
+}
+
+fn serve(plugin_folders: &[PathBuf]) -> Result<()> {
+    use std::os::fd::AsFd;
+    Ok(crate::workers::serve(std::io::stdin().as_fd().try_clone_to_owned()?.into(), plugin_folders)?)
+}
+
+fn working_folder() -> Result<Root> {
+    Ok(Root::new(&std::env::current_dir()?.to_string_lossy()))
+}
+
+/// Options come through the environment, where other users cannot list them.
+fn storage_options() -> Result<StorageOptions> {
+    let Ok(text) = std::env::var("NDKEEP_STORAGE_OPTIONS") else { return Ok(StorageOptions::new()) };
+    let options: StorageOptions = serde_json::from_str(&text).map_err(|_| {
+        Error::usage("NDKEEP_STORAGE_OPTIONS is not a JSON object of texts")
+            .hint(r#"write it like {"region": "eu-west-1"}"#)
+    })?;
+    crate::secrets::register(&options);
+    Ok(options)
+}
+
+#[derive(Args)]
+struct TableArgument {
+    /// The table's folder or URI
+    table: String,
+}
+
+impl TableArgument {
+    fn store(&self) -> Result<Arc<Store>> {
+        Store::connect(&crate::recipe::location(&self.table, &working_folder()?)?, &storage_options()?)
+    }
+
+    /// Fails when there is no table.
+    fn open(&self) -> Result<Table> {
+        let table = Table::open(self.store()?)?;
+        table.snapshot().map(|_| table)
+    }
+}
+
+#[derive(Args)]
+struct JsonFlag {
+    /// Print the result as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Args)]
+struct Vars {
+    /// Set one of the recipe's `vars`
+    #[arg(long = "var", value_name = "NAME=VALUE", value_parser = assignment)]
+    vars: Vec<(String, String)>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.trim().into(), value.into())).ok_or("write it as NAME=VALUE")
+}

@@ -1,0 +1,80 @@
+//! Results go to standard output and messages to standard error, with users' text made harmless.
+
+use std::io::{BufWriter, StdoutLock, Write};
+use std::sync::LazyLock;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::JsonFlag;
+use crate::error::{Error, ErrorKind, Result};
+use crate::failure::Warning;
+use crate::report::text::printable;
+
+/// The Python package sets this. Messages are then JSON lines, and we end when it does.
+pub static FOR_PYTHON: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NDKEEP_FOR_PYTHON").is_some());
+
+pub type Out = BufWriter<StdoutLock<'static>>;
+
+pub fn print(write: impl FnOnce(&mut Out) -> Result<()>) -> Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, std::io::stdout().lock());
+    write(&mut out)?;
+    Ok(out.flush()?)
+}
+
+pub fn json_line(value: &impl Serialize, out: &mut impl Write) -> Result<()> {
+    serde_json::to_writer(&mut *out, value)?;
+    Ok(writeln!(out)?)
+}
+
+impl JsonFlag {
+    pub fn print(
+        &self,
+        result: &impl Serialize,
+        for_people: impl FnOnce(&mut Out) -> std::io::Result<()>,
+    ) -> Result<()> {
+        print(|out| if self.json { json_line(result, out) } else { Ok(for_people(out)?) })
+    }
+}
+
+/// Nothing can be done when standard error is closed.
+pub fn message(line: impl std::fmt::Display) {
+    let _ = std::io::stderr().write_all(format!("{line}\n").as_bytes());
+}
+
+pub fn warn(warnings: &[Warning]) {
+    for warning in warnings {
+        message(if *FOR_PYTHON {
+            json!({"warning": warning}).to_string()
+        } else {
+            format!("warning: {}", printable(&warning.message))
+        });
+    }
+}
+
+pub fn error(error: &Error) {
+    if *FOR_PYTHON {
+        message(json!({"error": error}));
+    } else if error.kind != ErrorKind::OutputClosed {
+        message(format_args!("error: {}", printable(&error.message)));
+        error.excerpt.iter().flat_map(|excerpt| excerpt.lines()).for_each(|line| message(printable(line)));
+        error.hint.iter().for_each(|hint| message(format_args!("  hint: {}", printable(hint))));
+    }
+}
+
+/// Lines up columns. The last one is not padded.
+pub fn columns(rows: &[Vec<String>], out: &mut impl Write) -> std::io::Result<()> {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0).min(200)
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    rows.iter().try_for_each(|row| {
+        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        writeln!(out, "{}", cells.join("  ").trim_end())
+    })
+}
+
+pub fn shorten(text: &str, characters: usize) -> String {
+    text.char_indices().nth(characters).map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}

@@ -1,0 +1,173 @@
+//! `run`, `plan` and `report`.
+
+use std::io::{BufWriter, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use super::output::{self, FOR_PYTHON};
+use super::{JsonFlag, TableArgument, Vars, progress, signals};
+use crate::error::{Error, ErrorKind, Result};
+use crate::recipe::Recipe;
+use crate::report::{Format, Report, Status, text};
+use crate::run::{Mode, Options, Shard};
+
+const MAX_JOBS: usize = 1024;
+
+#[derive(Args)]
+struct Reporting {
+    #[command(flatten)]
+    json: JsonFlag,
+    /// Also write the report to a .json, .xml (JUnit), .md or .html file; may be repeated
+    #[arg(long, value_name = "FILE")]
+    report: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+struct Common {
+    /// The recipe's file, or - for standard input
+    recipe: PathBuf,
+    #[command(flatten)]
+    vars: Vars,
+    /// Run only the steps with these names
+    #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
+    only: Vec<String>,
+    #[arg(long, hide = true)]
+    step_position: Option<usize>,
+    /// Read this many files at once [default: the number of cores]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Let `sync` pass its removal brake, and a rebuild drop datasets whose files are gone
+    #[arg(long)]
+    force: bool,
+    /// Take only the keys of shard I of N, and run only the steps that read files
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    common: Common,
+    /// Build the table afresh, and swap it in with one commit
+    #[arg(long)]
+    rebuild: bool,
+    /// Write the path of each listed file whose content the table holds
+    #[arg(long, value_name = "FILE")]
+    done_list: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    common: Common,
+    /// Also read the files, to show failures and schema changes
+    #[arg(long)]
+    read: bool,
+}
+
+#[derive(Args)]
+pub struct ShowReport {
+    #[command(flatten)]
+    table: TableArgument,
+    /// The start of a run's id [default: the latest run that kept a report]
+    run: Option<String>,
+    #[command(flatten)]
+    reporting: Reporting,
+}
+
+impl Run {
+    pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<u8> {
+        self.common.execute(Mode::Run, self.rebuild, self.done_list.as_deref(), plugin_folders)
+    }
+}
+
+impl Plan {
+    pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<u8> {
+        self.common.execute(if self.read { Mode::ReadingPlan } else { Mode::Plan }, false, None, plugin_folders)
+    }
+}
+
+impl ShowReport {
+    pub fn run(self) -> Result<()> {
+        let report = Report::kept(&*self.table.store()?, self.run.as_deref())?;
+        self.reporting.write_files(&report)?;
+        self.reporting.json.print(&report, |out| {
+            writeln!(
+                out,
+                "Run {} of {}, {}\n",
+                text::printable(&report.run_id),
+                text::printable(&report.recipe),
+                report.started.format("%Y-%m-%d %H:%M:%S UTC")
+            )?;
+            text::write(&report, out)?;
+            report.error.iter().try_for_each(|error| writeln!(out, "{}", text::printable(&error.message)))
+        })
+    }
+}
+
+impl Common {
+    fn execute(self, mode: Mode, rebuild: bool, done_list: Option<&Path>, plugin_folders: Vec<PathBuf>) -> Result<u8> {
+        signals::stop_gracefully();
+        let as_usage = |error| Error { kind: ErrorKind::Usage, ..error };
+        // What an earlier run left in these files must never pass for this run's, however it ends.
+        self.reporting.report.iter().try_for_each(|path| Format::of(path).map(drop))?;
+        let mut outputs = self.reporting.report.iter().map(PathBuf::as_path).chain(done_list);
+        outputs.try_for_each(|path| write_file(path, |_| Ok(()))).map_err(as_usage)?;
+        let recipe = Recipe::load(&self.recipe, &self.vars.vars)?;
+        let options = Options {
+            mode,
+            only: self.only,
+            step: self.step_position,
+            jobs: self.jobs.map_or_else(crate::runtime::cores, usize::from).min(MAX_JOBS),
+            plugin_folders,
+            rebuild,
+            force: self.force,
+            shard: self.shard,
+            wants_done_list: done_list.is_some(),
+        };
+        let finished = crate::run::run(&recipe, &options, &mut progress::Display::default())?;
+
+        let report = &finished.report;
+        let lines = |out: &mut dyn Write| {
+            finished.done.iter().try_for_each(|path| out.write_all(&[path.as_encoded_bytes(), b"\n"].concat()))
+        };
+        let written = done_list
+            .map_or(Ok(()), |path| write_file(path, |out| Ok(lines(out)?)))
+            .and(self.reporting.write_files(report));
+        match self.reporting.json.print(report, |out| text::write(report, out)) {
+            Err(error) if error.kind != ErrorKind::OutputClosed => return Err(error),
+            _ => {}
+        }
+        report.error.iter().filter(|_| report.status == Status::Stopped && !*FOR_PYTHON).for_each(output::error);
+        written.map(|()| match report.status {
+            Status::Ok => 0,
+            Status::Stopped => 1,
+            Status::FilesFailed => 3,
+            Status::Interrupted => 130,
+        })
+    }
+}
+
+impl Reporting {
+    fn write_files(&self, report: &Report) -> Result<()> {
+        self.report
+            .iter()
+            .try_for_each(|path| Format::of(path).and_then(|format| write_file(path, |out| format.write(report, out))))
+    }
+}
+
+fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<std::fs::File>) -> Result<()>) -> Result<()> {
+    let attempt = || -> Result<()> {
+        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+        let mut out = BufWriter::new(std::fs::File::create(path)?);
+        write(&mut out)?;
+        Ok(out.flush()?)
+    };
+    attempt().map_err(|error| {
+        Error::stopped(format!("{} cannot be written: {error}", path.display())).hint("choose another place")
+    })
+}

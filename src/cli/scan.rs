@@ -1,0 +1,149 @@
+//! `scan`.
+
+use std::io::Write;
+use std::num::NonZeroUsize;
+
+use arrow::array::Array;
+use arrow::ipc::writer::StreamWriter;
+use clap::{Args, ValueEnum};
+
+use super::output::{self, Out, shorten};
+use super::{TableArgument, csv};
+use crate::dataset::{Dataset, SOURCE_FILE, find, flat, json};
+use crate::error::{Error, Result};
+use crate::query::Points;
+use crate::report::text::printable;
+use crate::table::{self, Detail, Query};
+use crate::workers::protocol;
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// A line per dataset, for people
+    Table,
+    /// A JSON object per dataset
+    Jsonl,
+    /// A line per point
+    Csv,
+    /// An Arrow IPC stream in the nd layout
+    Arrow,
+    /// The points of `csv` as an Arrow stream.
+    #[value(hide = true)]
+    Points,
+    /// Frames of flat datasets.
+    #[value(hide = true)]
+    Flat,
+}
+
+#[derive(Args)]
+pub struct Scan {
+    #[command(flatten)]
+    table: TableArgument,
+    /// Read only these variables; '' for none. Global attributes always come along
+    #[arg(long, value_name = "A,B")]
+    project: Option<Vec<String>>,
+    /// Keep the datasets that match this SQL, as in "LATITUDE.values[1] > 55"
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    filter: Option<String>,
+    /// Skip the datasets whose stats rule this out, as in "TEMP.values > 25"
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    prune: Option<String>,
+    /// With --format csv, keep the points that match this SQL, as in "PRES < 100"
+    #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
+    condition: Option<String>,
+    /// Stop after this many datasets
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+    /// Read this version [default: the newest]
+    #[arg(long, value_name = "N_OR_TAG")]
+    version: Option<String>,
+    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
+    format: Format,
+    /// The same as --format jsonl
+    #[arg(long, conflicts_with = "format")]
+    json: bool,
+    /// Read at most this many datasets at a time
+    #[arg(long, value_name = "N")]
+    batch_size: Option<NonZeroUsize>,
+    /// Read about this much at a time [default: 32MiB]
+    #[arg(long, value_name = "SIZE", value_parser = crate::recipe::quantities::size)]
+    batch_size_bytes: Option<u64>,
+}
+
+impl Scan {
+    pub fn run(self) -> Result<()> {
+        let format = if self.json { Format::Jsonl } else { self.format };
+        if self.condition.is_some() && !matches!(format, Format::Csv | Format::Points) {
+            return Err(Error::usage("--where chooses points, which only --format csv prints")
+                .hint("--filter chooses whole datasets"));
+        }
+        let snapshot = self.table.open()?.checkout(self.version.as_deref())?;
+        let known = snapshot.variables();
+        // A name may itself hold a comma or blanks.
+        let split = |list: &String| match known.contains(&list.as_str()) {
+            true => vec![list.clone()],
+            false => list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect(),
+        };
+        let query = Query {
+            project: self.project.map(|lists| lists.iter().flat_map(split).collect()),
+            filter: self.filter,
+            prune: self.prune,
+            limit: self.limit,
+            batch_rows: self.batch_size.map(usize::from),
+            batch_bytes: self.batch_size_bytes.map(|bytes| bytes as usize),
+        };
+        let scan = table::Scan::new(&snapshot, &query)?;
+        output::warn(&scan.warnings);
+        output::print(|out| match format {
+            Format::Table if query.project.is_none() => {
+                scan.for_each_dataset(Detail::Outline, |dataset| write_line(&dataset, false, out))
+            }
+            Format::Table => scan.for_each_dataset(Detail::Everything, |dataset| write_line(&dataset, true, out)),
+            Format::Jsonl => scan.for_each_dataset(Detail::Everything, |dataset| json::write_line(&dataset, out)),
+            Format::Csv => csv::write(&Points::new(scan, self.condition.as_deref())?, out),
+            Format::Arrow => {
+                let mut stream = StreamWriter::try_new(out, &scan.arrow_schema())?;
+                scan.for_each_batch(|batch| Ok(stream.write(&batch)?))?;
+                Ok(stream.finish()?)
+            }
+            Format::Points => {
+                let points = Points::new(scan, self.condition.as_deref())?;
+                let mut stream = StreamWriter::try_new(out, &points.schema)?;
+                points.for_each_batch(|batch| Ok(stream.write(&batch)?))?;
+                Ok(stream.finish()?)
+            }
+            Format::Flat => scan.for_each_dataset(Detail::Everything, |dataset| {
+                let mut frame = Vec::new();
+                protocol::put_frame(protocol::PART, &mut frame, |frame| flat::encode(&dataset, frame))?;
+                Ok(out.write_all(&frame)?)
+            }),
+        })
+    }
+}
+
+fn write_line(dataset: &Dataset, with_values: bool, out: &mut Out) -> Result<()> {
+    let plain = |value| json::plain(&json::attribute(value));
+    let sizes: indexmap::IndexMap<_, _> =
+        dataset.variables.iter().flat_map(|variable| variable.header.dimensions.iter().zip(&variable.shape)).collect();
+    let sizes: Vec<String> = sizes.iter().map(|(name, size)| format!("{name}={size}")).collect();
+    let mut cells = vec![format!("{:24}", find(&dataset.attributes, SOURCE_FILE).map_or("-".into(), plain))];
+    cells.extend((!sizes.is_empty()).then(|| format!("({})", shorten(&sizes.join(", "), 60))));
+    cells.extend((!with_values).then(|| format!("{} variables", dataset.variables.len())));
+    for variable in dataset.variables.iter().filter(|_| with_values) {
+        cells.push(format!("{}={}", variable.name(), preview(&variable.values, 3)));
+    }
+    let attributes = dataset.attributes.iter().filter(|(name, _)| name != SOURCE_FILE);
+    cells.push(shorten(
+        &attributes.map(|(name, value)| format!("{name}={}", plain(value))).collect::<Vec<_>>().join(", "),
+        60,
+    ));
+    Ok(writeln!(out, "{}", printable(cells.join("  ").trim_end()))?)
+}
+
+/// The first few values.
+pub fn preview(values: &dyn Array, count: usize) -> String {
+    let text =
+        |at| if values.is_null(at) { "null".into() } else { shorten(&json::plain(&json::value(values, at)), 30) };
+    let shown: Vec<String> =
+        (0..values.len().min(count)).map(text).chain((values.len() > count).then(|| "…".into())).collect();
+    if values.len() == 1 { shown.concat() } else { format!("[{}]", shown.join(", ")) }
+}

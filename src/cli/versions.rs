@@ -1,0 +1,188 @@
+//! `history`, `diff`, `restore`, `tag` and `delete`.
+
+use std::io::Write;
+
+use clap::Args;
+use serde_json::json;
+
+use super::{JsonFlag, TableArgument, output};
+use crate::error::{Error, Result};
+use crate::failure::Warning;
+use crate::query;
+use crate::report::text::printable;
+use crate::table::{Table, tag_name};
+
+#[derive(Args)]
+pub struct History {
+    #[command(flatten)]
+    table: TableArgument,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+impl History {
+    pub fn run(self) -> Result<()> {
+        let history = self.table.open()?.history()?;
+        self.json.print(&history, |out| {
+            let mut rows =
+                vec![["version", "time (UTC)", "run", "recipe", "step", "change", "tags"].map(String::from).to_vec()];
+            for entry in &history {
+                let (note, time) = (&entry.note, entry.time.format("%Y-%m-%d %H:%M:%S").to_string());
+                let counts =
+                    note.counts.iter().filter(|(_, count)| **count > 0).map(|(name, count)| match name.as_str() {
+                        "version" => format!("version {count}"),
+                        name => format!("{count} {}", name.replace('_', " ")),
+                    });
+                let change = format!("{}: {}", note.action, counts.collect::<Vec<_>>().join(", "))
+                    .trim_end_matches([':', ' '])
+                    .into();
+                let [run, recipe, step] =
+                    [&note.run_id, &note.recipe, &note.step].map(|text| text.clone().unwrap_or_default());
+                rows.push(vec![
+                    entry.version.to_string(),
+                    time,
+                    run.chars().take(8).collect(),
+                    recipe,
+                    step,
+                    change,
+                    entry.tags.join(", "),
+                ]);
+            }
+            output::columns(&rows, out)
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Diff {
+    #[command(flatten)]
+    table: TableArgument,
+    /// A version's number or tag
+    from: String,
+    /// Another [default: the newest]
+    to: Option<String>,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+impl Diff {
+    pub fn run(self) -> Result<()> {
+        let table = self.table.open()?;
+        let diff = query::Diff::between(&table.checkout(Some(&self.from))?, &table.checkout(self.to.as_deref())?)?;
+        self.json.print(&diff, |out| {
+            let lists = [("added", &diff.added), ("replaced", &diff.replaced), ("removed", &diff.removed)];
+            for (change, keys) in lists {
+                keys.iter().try_for_each(|key| writeln!(out, "{change:8}  {}", printable(key)))?;
+            }
+            diff.schema_changes
+                .iter()
+                .try_for_each(|change| writeln!(out, "schema    {}", printable(&change.to_string())))?;
+            if diff.keyless != [0, 0] {
+                writeln!(out, "Datasets without a key went from {} to {}.", diff.keyless[0], diff.keyless[1])?;
+            }
+            writeln!(
+                out,
+                "Version {} to {}: {}.",
+                diff.from,
+                diff.to,
+                lists.map(|(change, keys)| format!("{} {change}", keys.len())).join(", ")
+            )
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Restore {
+    #[command(flatten)]
+    table: TableArgument,
+    /// A version's number or tag
+    version: String,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+impl Restore {
+    pub fn run(self) -> Result<()> {
+        let (table, restored, torn) = Table::restore(self.table.store()?, &self.version)?;
+        let version = table.snapshot()?.version();
+        self.json.print(&json!({"restored": restored, "version": version, "torn": torn}), |out| {
+            torn.iter().try_for_each(|torn| writeln!(out, "The torn version {torn} was set aside."))?;
+            match version == restored {
+                true => writeln!(out, "Version {version} is the newest."),
+                false => writeln!(out, "Version {version} now has the content of version {restored}."),
+            }
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Tag {
+    #[command(flatten)]
+    table: TableArgument,
+    /// The tag to set or remove. Without one, the tags are listed
+    #[arg(value_parser = tag_name)]
+    tag: Option<String>,
+    /// Tag this version [default: the newest]
+    #[arg(long, value_name = "N_OR_TAG", requires = "tag")]
+    version: Option<String>,
+    /// Move the tag if another version has it
+    #[arg(long = "move", requires = "tag")]
+    may_move: bool,
+    /// Remove the tag, so that `cleanup` may free its version
+    #[arg(long, visible_alias = "delete", requires = "tag", conflicts_with_all = ["version", "may_move"])]
+    remove: bool,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+impl Tag {
+    pub fn run(self) -> Result<()> {
+        let table = self.table.open()?;
+        let Some(tag) = &self.tag else {
+            let tags = table.tags()?;
+            let rows: Vec<_> = tags.iter().map(|(tag, version)| vec![tag.clone(), version.to_string()]).collect();
+            return self.json.print(&tags, |out| output::columns(&rows, out));
+        };
+        let version =
+            if self.remove { table.remove_tag(tag)? } else { table.checkout(self.version.as_deref())?.version() };
+        if !self.remove
+            && let Some(holder) = table.tag(tag, version, self.may_move)?
+        {
+            return Err(Error::stopped(format!("version {holder} has the tag {tag}")).hint("--move moves it"));
+        }
+        self.json.print(&json!({"tag": tag, "version": version, "removed": self.remove}), |out| {
+            writeln!(out, "Version {version} {} the tag {tag}.", if self.remove { "no longer has" } else { "has" })
+        })
+    }
+}
+
+#[derive(Args)]
+pub struct Delete {
+    #[command(flatten)]
+    table: TableArgument,
+    /// Delete the datasets that match this SQL. The rows of a split file go together
+    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
+    filter: String,
+    #[command(flatten)]
+    json: JsonFlag,
+}
+
+impl Delete {
+    pub fn run(self) -> Result<()> {
+        let mut table = self.table.open()?;
+        let (mut keys, mut warnings) = table.delete(&self.filter)?;
+        let (deleted, version) = (keys.len(), table.snapshot()?.version());
+        keys.dedup();
+        let reminder = Warning::new(
+            "will_return",
+            "a recipe that still lists their files will load them again; add those to its `exclude`",
+        );
+        warnings.extend((deleted > 0 && !*output::FOR_PYTHON).then_some(reminder));
+        self.json.print(&json!({"deleted": deleted, "keys": keys, "version": version}), |out| {
+            keys.iter().try_for_each(|key| writeln!(out, "deleted  {}", printable(key)))?;
+            writeln!(out, "Deleted {deleted} dataset(s). The table is at version {version}.")
+        })?;
+        output::warn(&warnings);
+        Ok(())
+    }
+}

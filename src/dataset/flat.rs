@@ -1,0 +1,230 @@
+//! A dataset as one flat buffer, for passing between processes on one machine.
+//!
+//! ```text
+//! dataset    = attributes, u32 count, variable...
+//! variable   = u32 length, header, u32 size per dimension, u8 type, u32 values, block validity, block...
+//! header     = text name, u32 count, text dimension..., attributes
+//! attributes = u32 count, (text name, u32 count or ONE, (u8 tag, 8 bytes or text)...)...
+//! text       = u32 length, UTF-8
+//! block      = u64 length, padding to 8, an Arrow buffer (validity is empty without nulls)
+//! ```
+//!
+//! Decoded values point into the buffer. `python/ndkeep/_flat.py` speaks the same format.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayData, AsArray, make_array};
+use arrow::buffer::Buffer;
+use arrow::datatypes::{DataType, TimeUnit};
+use rustc_hash::FxHashMap;
+
+use super::{Attribute, Attributes, Dataset, Header, Item, Variable};
+use crate::error::{Error, Result};
+
+const ONE: u32 = u32::MAX;
+const MAX_REMEMBERED_BYTES: usize = 4 << 20;
+
+const TYPES: [DataType; 20] = [
+    DataType::Int8,
+    DataType::Int16,
+    DataType::Int32,
+    DataType::Int64,
+    DataType::UInt8,
+    DataType::UInt16,
+    DataType::UInt32,
+    DataType::UInt64,
+    DataType::Float32,
+    DataType::Float64,
+    DataType::Boolean,
+    DataType::Utf8,
+    DataType::Timestamp(TimeUnit::Second, None),
+    DataType::Timestamp(TimeUnit::Millisecond, None),
+    DataType::Timestamp(TimeUnit::Microsecond, None),
+    DataType::Timestamp(TimeUnit::Nanosecond, None),
+    DataType::Duration(TimeUnit::Second),
+    DataType::Duration(TimeUnit::Millisecond),
+    DataType::Duration(TimeUnit::Microsecond),
+    DataType::Duration(TimeUnit::Nanosecond),
+];
+
+/// Appends a dataset. Blocks are aligned as if `out` began at a multiple of 8.
+pub fn encode(dataset: &Dataset, out: &mut Vec<u8>) -> Result<()> {
+    put_attributes(&dataset.attributes, out);
+    put_count(dataset.variables.len(), out);
+    for variable in &dataset.variables {
+        let start = out.len() + 4;
+        put_count(0, out);
+        put_text(variable.name(), out);
+        put_count(variable.header.dimensions.len(), out);
+        variable.header.dimensions.iter().for_each(|name| put_text(name, out));
+        put_attributes(&variable.header.attributes, out);
+        let length = (out.len() - start) as u32;
+        out[start - 4..start].copy_from_slice(&length.to_ne_bytes());
+        out.extend(variable.shape.iter().flat_map(|size| size.to_ne_bytes()));
+        put_values(&variable.values, out).map_err(|error| error.context(variable.name()))?;
+    }
+    Ok(())
+}
+
+fn put_count(count: usize, out: &mut Vec<u8>) {
+    out.extend((count as u32).to_ne_bytes());
+}
+
+fn put_text(text: &str, out: &mut Vec<u8>) {
+    put_count(text.len(), out);
+    out.extend(text.as_bytes());
+}
+
+fn put_block(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend((bytes.len() as u64).to_ne_bytes());
+    out.resize(out.len().next_multiple_of(8), 0);
+    out.extend(bytes);
+}
+
+fn put_attributes(attributes: &Attributes, out: &mut Vec<u8>) {
+    put_count(attributes.len(), out);
+    for (name, value) in attributes {
+        put_text(name, out);
+        put_count(if let Attribute::Many(items) = value { items.len() } else { ONE as usize }, out);
+        for item in value.items() {
+            let (tag, bits) = match item {
+                Item::Int(value) => (b'i', *value as u64),
+                Item::UInt(value) => (b'u', *value),
+                Item::Float(value) => (b'f', value.to_bits()),
+                Item::Bool(value) => (b'b', u64::from(*value)),
+                Item::Text(text) => {
+                    out.push(b't');
+                    put_text(text, out);
+                    continue;
+                }
+            };
+            out.push(tag);
+            out.extend(bits.to_ne_bytes());
+        }
+    }
+}
+
+fn put_values(values: &dyn Array, out: &mut Vec<u8>) -> Result<()> {
+    let kind = values.data_type();
+    let code = TYPES.iter().position(|known| known == kind);
+    out.push(code.ok_or_else(|| Error::stopped(format!("values of the type {kind} are not supported")))? as u8);
+    put_count(values.len(), out);
+    let validity = values.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.inner().sliced());
+    put_block(validity.as_deref().unwrap_or_default(), out);
+    if let Some(texts) = values.as_string_opt::<i32>() {
+        let (offsets, first) = (texts.value_offsets(), texts.value_offsets()[0]);
+        put_block(&offsets.iter().flat_map(|offset| (offset - first).to_ne_bytes()).collect::<Vec<_>>(), out);
+        put_block(&texts.value_data()[first as usize..offsets[texts.len()] as usize], out);
+    } else if let Some(flags) = values.as_boolean_opt() {
+        put_block(&flags.values().sliced(), out);
+    } else {
+        arrow::array::downcast_primitive_array!(values => put_block(values.values().inner(), out), _ => {});
+    }
+    Ok(())
+}
+
+/// Remembers the headers that it has seen, so that similar files share them.
+#[derive(Default)]
+pub struct Decoder {
+    headers: FxHashMap<Box<[u8]>, Arc<Header>>,
+    remembered_bytes: usize,
+}
+
+impl Decoder {
+    pub fn decode(&mut self, buffer: &Buffer) -> Result<Dataset> {
+        let mut cursor = Cursor { buffer, position: 0 };
+        let attributes = cursor.attributes()?;
+        let variables = (0..cursor.count()?).map(|_| self.variable(&mut cursor)).collect::<Result<_>>()?;
+        Ok(Dataset { attributes, variables })
+    }
+
+    fn variable(&mut self, cursor: &mut Cursor) -> Result<Variable> {
+        let length = cursor.count()? as usize;
+        let mut within = Cursor { ..*cursor };
+        let bytes = cursor.take(length)?;
+        let header = match self.headers.get(bytes) {
+            Some(header) => header.clone(),
+            None => {
+                let name = within.text()?;
+                let dimensions = (0..within.count()?).map(|_| within.text()).collect::<Result<_>>()?;
+                let header = Arc::new(Header { name, dimensions, attributes: within.attributes()? });
+                self.remembered_bytes += length;
+                if self.remembered_bytes > MAX_REMEMBERED_BYTES {
+                    *self = Self::default();
+                }
+                self.headers.insert(bytes.into(), header.clone());
+                header
+            }
+        };
+        let shape: Vec<u32> = header.dimensions.iter().map(|_| cursor.count()).collect::<Result<_>>()?;
+        let kind = TYPES.get(usize::from(cursor.take(1)?[0])).ok_or_else(malformed)?;
+        let length = cursor.count()?;
+        if shape.iter().fold(1u32, |all, &size| all.saturating_mul(size)) != length {
+            return Err(malformed());
+        }
+        let validity = Some(cursor.block()?).filter(|block| !block.is_empty());
+        let buffers = (0..1 + usize::from(*kind == DataType::Utf8)).map(|_| cursor.block()).collect::<Result<_>>()?;
+        let data = ArrayData::builder(kind.clone()).len(length as usize).null_bit_buffer(validity).buffers(buffers);
+        Ok(Variable { header, shape, values: make_array(data.align_buffers(true).build()?) })
+    }
+}
+
+fn malformed() -> Error {
+    Error::stopped("a dataset arrived damaged from another process")
+}
+
+struct Cursor<'a> {
+    buffer: &'a Buffer,
+    position: usize,
+}
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        let bytes = self.buffer.get(self.position..).and_then(|rest| rest.get(..length)).ok_or_else(malformed)?;
+        self.position += length;
+        Ok(bytes)
+    }
+
+    fn count(&mut self) -> Result<u32> {
+        Ok(u32::from_ne_bytes(self.take(4)?.try_into().expect("four bytes")))
+    }
+
+    fn bits(&mut self) -> Result<u64> {
+        Ok(u64::from_ne_bytes(self.take(8)?.try_into().expect("eight bytes")))
+    }
+
+    fn text(&mut self) -> Result<String> {
+        let length = self.count()? as usize;
+        Ok(std::str::from_utf8(self.take(length)?).map_err(|_| malformed())?.into())
+    }
+
+    fn block(&mut self) -> Result<Buffer> {
+        let length = self.bits()? as usize;
+        self.position = self.position.next_multiple_of(8);
+        self.take(length)?;
+        Ok(self.buffer.slice_with_length(self.position - length, length))
+    }
+
+    fn item(&mut self) -> Result<Item> {
+        Ok(match self.take(1)?[0] {
+            b'i' => Item::Int(self.bits()? as i64),
+            b'u' => Item::unsigned(self.bits()?),
+            b'f' => Item::Float(f64::from_bits(self.bits()?)),
+            b'b' => Item::Bool(self.bits()? != 0),
+            b't' => Item::Text(self.text()?),
+            _ => return Err(malformed()),
+        })
+    }
+
+    fn attributes(&mut self) -> Result<Attributes> {
+        let count = self.count()?;
+        let attribute = |_| {
+            let name = self.text()?;
+            Ok(match self.count()? {
+                ONE => (name, Attribute::One(self.item()?)),
+                count => (name, Attribute::Many((0..count).map(|_| self.item()).collect::<Result<_>>()?)),
+            })
+        };
+        (0..count).map(attribute).collect()
+    }
+}

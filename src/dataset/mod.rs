@@ -1,0 +1,156 @@
+//! A dataset in memory: variables with named dimensions, and attributes.
+
+pub mod compare;
+pub mod flat;
+pub mod json;
+pub mod numbers;
+pub mod stored;
+pub mod time;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+/// The global attribute that holds a file's name.
+pub const SOURCE_FILE: &str = "source_file";
+pub const SPLIT_OFFSET: &str = "split_offset_";
+pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+
+#[derive(Clone, Debug, Default)]
+pub struct Dataset {
+    pub attributes: Attributes,
+    pub variables: Vec<Variable>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Variable {
+    /// Shared, because a collection's files mostly repeat it.
+    pub header: Arc<Header>,
+    pub shape: Vec<u32>,
+    /// Flat, in C order.
+    pub values: ArrayRef,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Header {
+    pub name: String,
+    pub dimensions: Vec<String>,
+    pub attributes: Attributes,
+}
+
+pub type Attributes = Vec<(String, Attribute)>;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Attribute {
+    One(Item),
+    /// Items of one type.
+    Many(Vec<Item>),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Item {
+    Int(i64),
+    /// Only for what `Int` cannot hold.
+    UInt(u64),
+    Float(f64),
+    Bool(bool),
+    Text(String),
+}
+
+impl Item {
+    pub fn unsigned(value: u64) -> Self {
+        i64::try_from(value).map_or(Self::UInt(value), Self::Int)
+    }
+
+    pub fn number(&self) -> Option<numbers::Number> {
+        match *self {
+            Self::Int(value) => Some(numbers::Number::Whole(value.into())),
+            Self::UInt(value) => Some(numbers::Number::Whole(value.into())),
+            Self::Float(value) => Some(numbers::Number::Real(value)),
+            Self::Bool(_) | Self::Text(_) => None,
+        }
+    }
+}
+
+impl Attribute {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self::One(Item::Text(text.into()))
+    }
+
+    /// A list of these items, if they are of one type or all numbers that a float holds.
+    pub fn list(items: Vec<Item>) -> Option<Self> {
+        if items.windows(2).all(|pair| std::mem::discriminant(&pair[0]) == std::mem::discriminant(&pair[1])) {
+            return Some(Self::Many(items));
+        }
+        items.iter().map(|item| item.number()?.real().map(Item::Float)).collect::<Option<_>>().map(Self::Many)
+    }
+
+    pub fn items(&self) -> &[Item] {
+        match self {
+            Self::One(item) => std::slice::from_ref(item),
+            Self::Many(items) => items,
+        }
+    }
+
+    pub fn as_text(&self) -> Option<&str> {
+        match self.items() {
+            [Item::Text(text)] => Some(text),
+            _ => None,
+        }
+    }
+
+    fn bytes(&self) -> usize {
+        self.items().iter().map(|item| if let Item::Text(text) = item { text.len() + 8 } else { 8 }).sum()
+    }
+}
+
+pub fn find<'a>(attributes: &'a Attributes, name: &str) -> Option<&'a Attribute> {
+    attributes.iter().find_map(|(known, value)| (known == name).then_some(value))
+}
+
+pub fn set(attributes: &mut Attributes, name: &str, value: Attribute) {
+    match attributes.iter_mut().find(|(known, _)| known == name) {
+        Some((_, old)) => *old = value,
+        None => attributes.push((name.into(), value)),
+    }
+}
+
+impl Variable {
+    pub fn name(&self) -> &str {
+        &self.header.name
+    }
+
+    pub fn value_bytes(&self) -> usize {
+        match self.values.as_string_opt::<i32>() {
+            Some(texts) => (texts.value_offsets()[texts.len()] - texts.value_offsets()[0]) as usize + 4 * texts.len(),
+            None => self.values.len() * self.values.data_type().primitive_width().unwrap_or(1),
+        }
+    }
+}
+
+impl Dataset {
+    pub fn variable(&self, name: &str) -> Option<&Variable> {
+        self.variables.iter().find(|variable| variable.name() == name)
+    }
+
+    /// About what it takes as a row of Arrow columns.
+    pub fn bytes(&self) -> usize {
+        let of = |attributes: &Attributes| attributes.iter().map(|(_, value)| value.bytes()).sum::<usize>();
+        let variable = |variable: &Variable| 128 + variable.value_bytes() + of(&variable.header.attributes);
+        128 + of(&self.attributes) + self.variables.iter().map(variable).sum::<usize>()
+    }
+}
+
+/// A type as users see it in messages and in the names of siblings.
+pub fn type_name(kind: &DataType) -> String {
+    match kind {
+        DataType::Timestamp(..) => "timestamp".into(),
+        DataType::Duration(TimeUnit::Nanosecond) => "duration_ns".into(),
+        DataType::Duration(_) => "duration".into(),
+        DataType::Boolean => "bool".into(),
+        DataType::List(item) => format!("list_{}", type_name(item.data_type())),
+        other => other.to_string().to_lowercase(),
+    }
+}

@@ -1,0 +1,97 @@
+//! What ends a command. What only fails one file is a [`Failure`](crate::failure::Failure).
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The recipe or the command line is wrong, and nothing was touched.
+    Usage,
+    Stopped,
+    Interrupted,
+    /// Whoever read our output has gone.
+    OutputClosed,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Error {
+    pub kind: ErrorKind,
+    pub message: String,
+    pub hint: Option<String>,
+    /// The line of a recipe that is at fault, and a mark under it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excerpt: Option<String>,
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
+        Self { kind, message: crate::secrets::redact(message.to_string()), hint: None, excerpt: None }
+    }
+
+    pub fn usage(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    pub fn stopped(message: impl ToString) -> Self {
+        Self::new(ErrorKind::Stopped, message)
+    }
+
+    pub fn hint(self, hint: impl Into<String>) -> Self {
+        Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Suggests the known name that is nearest to a wrong one, if any is near.
+    pub fn suggest<'a>(self, wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        match nearest(wrong, known) {
+            Some(name) => self.hint(format!("did you mean `{name}`?")),
+            None => self,
+        }
+    }
+
+    pub fn context(self, context: impl std::fmt::Display) -> Self {
+        Self { message: format!("{context}: {}", self.message), ..self }
+    }
+}
+
+pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let wrong = wrong.to_lowercase();
+    let distance = |name: &str| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
+    let near = |name: &&str| {
+        let lower = name.to_lowercase();
+        distance(name) <= (name.len() / 3).max(1) + 1
+            || wrong.len() > 2 && (lower.contains(&wrong) || wrong.contains(&lower))
+    };
+    known.into_iter().filter(|_| wrong.len() <= 256).filter(near).min_by_key(|name| distance(name))
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        let closed = error.kind() == std::io::ErrorKind::BrokenPipe;
+        Self::new(if closed { ErrorKind::OutputClosed } else { ErrorKind::Stopped }, error)
+    }
+}
+
+impl From<arrow::error::ArrowError> for Error {
+    fn from(error: arrow::error::ArrowError) -> Self {
+        match error {
+            arrow::error::ArrowError::IoError(_, error) => error.into(),
+            error => Self::stopped(error),
+        }
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        std::io::Error::from(error).into()
+    }
+}

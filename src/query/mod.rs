@@ -1,0 +1,7 @@
+//! What can be asked of a table beyond its datasets.
+
+mod diff;
+mod points;
+
+pub use diff::Diff;
+pub use points::Points;

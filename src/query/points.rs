@@ -1,0 +1,216 @@
+//! Datasets as one flat table of points: the variables broadcast by dimension name.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, UInt32Array, new_null_array};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use indexmap::IndexSet;
+
+use crate::dataset::{Attribute, Dataset, Item, SOURCE_FILE, SPLIT_OFFSET, Variable, find, json};
+use crate::error::{Error, Result};
+use crate::table::{Detail, Predicate, Scan};
+
+const BATCH_POINTS: usize = 65_536;
+
+#[derive(Clone, PartialEq)]
+enum Content {
+    SourceFile,
+    Index(String),
+    Values(String),
+}
+
+struct Column {
+    content: Content,
+    field: Field,
+}
+
+pub struct Points {
+    scan: Scan,
+    /// Those that are shown, and then those that only the condition needs.
+    columns: Vec<Column>,
+    pub schema: SchemaRef,
+    /// With the column of each of its inputs.
+    condition: Option<(Predicate, Vec<usize>)>,
+}
+
+impl Points {
+    /// Reads the shapes first, so that the columns are known and nothing is refused halfway.
+    pub fn new(mut scan: Scan, condition: Option<&str>) -> Result<Self> {
+        let shown = scan.variables.clone();
+        for name in
+            condition.map(Predicate::names).transpose().map_err(|error| error.context("where"))?.into_iter().flatten()
+        {
+            if scan.has_variable(&name) && !scan.variables.contains(&name) {
+                scan.variables.push(name);
+            }
+        }
+        scan.remember_rows()?;
+        let mut dimensions = IndexSet::new();
+        scan.for_each_dataset(Detail::Shapes, |dataset| {
+            let all = widest(&dataset)?.into_iter().flat_map(|variable| &variable.header.dimensions);
+            all.filter(|name| !dimensions.contains(*name))
+                .cloned()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|name| drop(dimensions.insert(name)));
+            Ok(())
+        })?;
+
+        let mut taken = IndexSet::new();
+        let mut own = |content, name: &str, kind, suffix| {
+            let mut name = name.to_owned();
+            while scan.has_variable(&name) || !taken.insert(name.clone()) {
+                name += suffix;
+            }
+            Column { content, field: Field::new(name, kind, true) }
+        };
+        let mut columns = vec![own(Content::SourceFile, SOURCE_FILE, DataType::Utf8, "_name")];
+        columns
+            .extend(dimensions.iter().map(|name| own(Content::Index(name.clone()), name, DataType::Int64, "_index")));
+        let shown = columns.len() + shown.len();
+        for name in &scan.variables {
+            // Text is the one type that holds a variable and its siblings.
+            let kind = <[_; 1]>::try_from(scan.value_types(name)?).map_or(DataType::Utf8, |[only]| only);
+            columns.push(Column { content: Content::Values(name.clone()), field: Field::new(name, kind, true) });
+        }
+        let schema =
+            Arc::new(Schema::new(columns[..shown].iter().map(|column| column.field.clone()).collect::<Vec<_>>()));
+        // Without a dataset there are no dimensions to check the condition's names against.
+        let condition = match condition.map(|text| compile(text, &columns, &scan)).transpose() {
+            Err(_) if scan.addresses()?.is_empty() => None,
+            compiled => compiled.map_err(|error| error.context("where"))?,
+        };
+        Ok(Self { scan, columns, schema, condition })
+    }
+
+    pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let (mut pieces, mut points) = (vec![Vec::new(); self.columns.len()], 0);
+        self.scan.for_each_dataset(Detail::Values, |dataset| {
+            let Some(grid) = widest(&dataset)? else { return Ok(()) };
+            for start in (0..grid.values.len()).step_by(BATCH_POINTS) {
+                let range = start..grid.values.len().min(start + BATCH_POINTS);
+                for (column, pieces) in self.columns.iter().zip(&mut pieces) {
+                    pieces.push(column.fill(&dataset, grid, range.clone())?);
+                }
+                points += range.len();
+                if points >= BATCH_POINTS {
+                    each(self.assemble(&mut pieces, std::mem::take(&mut points))?)?;
+                }
+            }
+            Ok(())
+        })?;
+        if points > 0 { each(self.assemble(&mut pieces, points)?) } else { Ok(()) }
+    }
+
+    fn assemble(&self, pieces: &mut [Vec<ArrayRef>], points: usize) -> Result<RecordBatch> {
+        let join =
+            |pieces: Vec<ArrayRef>| arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>());
+        let columns: Vec<ArrayRef> = pieces.iter_mut().map(std::mem::take).map(join).collect::<Result<_, _>>()?;
+        let batch = RecordBatch::try_new(self.schema.clone(), columns[..self.schema.fields().len()].to_vec())?;
+        let Some((predicate, inputs)) = &self.condition else { return Ok(batch) };
+        let kept = predicate.evaluate(inputs.iter().map(|&column| columns[column].clone()).collect(), points)?;
+        Ok(arrow::compute::filter_record_batch(&batch, &kept)?)
+    }
+}
+
+fn compile(text: &str, columns: &[Column], scan: &Scan) -> Result<(Predicate, Vec<usize>)> {
+    let position = |name: &str| columns.iter().position(|column| column.field.name() == name);
+    let mut inputs = Vec::new();
+    let predicate = Predicate::compile(
+        text,
+        |name| position(name).is_some() || scan.has_variable(name),
+        |reference| {
+            let name = reference.parts.join(".");
+            let column = position(&name).filter(|_| reference.parts.len() == 1).ok_or_else(|| {
+                match scan.value_types(&name) {
+                    _ if reference.parts.len() > 1 => Error::usage(format!("a point has no `{name}`"))
+                        .hint("name variables directly, as in TEMP > 10, and put a name with a dot in backticks"),
+                    Err(unknown) => unknown.suggest(&name, columns.iter().map(|column| column.field.name().as_str())),
+                    Ok(_) => unreachable!("every variable in the condition has a column"),
+                }
+            })?;
+            inputs.push(column);
+            Ok(columns[column].field.data_type().clone())
+        },
+    )?;
+    Ok((predicate, inputs))
+}
+
+/// The variable whose dimensions include those of all the others.
+fn widest(dataset: &Dataset) -> Result<Option<&Variable>> {
+    let Some(grid) = dataset.variables.iter().rev().max_by_key(|variable| variable.shape.len()) else {
+        return Ok(None);
+    };
+    let size_in_grid = |name: &String| {
+        grid.header.dimensions.iter().position(|known| known == name).and_then(|axis| grid.shape.get(axis))
+    };
+    let nests = |variable: &&Variable| {
+        variable.header.dimensions.iter().zip(&variable.shape).all(|(name, size)| size_in_grid(name) == Some(size))
+    };
+    let Some(stray) = dataset.variables.iter().find(|variable| !nests(variable)) else { return Ok(Some(grid)) };
+    let [grid, stray] =
+        [grid, stray].map(|variable| format!("{}({})", variable.name(), variable.header.dimensions.join(", ")));
+    Err(Error::usage(format!("{grid} and {stray} do not make one list of points, as their dimensions do not nest"))
+        .hint("project variables whose dimensions are all among those of one of them"))
+}
+
+/// Adds to each point of the range its index along an axis of the grid, times `weight`.
+fn add_indices(into: &mut [u32], grid: &Variable, axis: usize, weight: u32, first: usize) {
+    let (size, repeats) =
+        (grid.shape[axis], grid.shape[axis + 1..].iter().map(|&size| size as usize).product::<usize>());
+    let (mut index, mut repeated) = ((first / repeats % size as usize) as u32, first % repeats);
+    for point in into {
+        *point += index * weight;
+        repeated += 1;
+        if repeated == repeats {
+            (index, repeated) = (if index + 1 == size { 0 } else { index + 1 }, 0);
+        }
+    }
+}
+
+impl Column {
+    fn fill(&self, dataset: &Dataset, grid: &Variable, points: std::ops::Range<usize>) -> Result<ArrayRef> {
+        let axis_of = |name: &String| grid.header.dimensions.iter().position(|known| known == name);
+        let nulls = || Ok(new_null_array(self.field.data_type(), points.len()));
+        match &self.content {
+            Content::SourceFile => match find(&dataset.attributes, SOURCE_FILE).and_then(Attribute::as_text) {
+                Some(name) => Ok(Arc::new(StringArray::new_repeated(name, points.len()))),
+                None => nulls(),
+            },
+            Content::Index(name) => {
+                let Some(axis) = axis_of(name) else { return nulls() };
+                let offset = match find(&dataset.attributes, &format!("{SPLIT_OFFSET}{name}")) {
+                    Some(Attribute::One(Item::Int(offset))) => *offset,
+                    _ => 0,
+                };
+                let mut indices = vec![0; points.len()];
+                add_indices(&mut indices, grid, axis, 1, points.start);
+                Ok(Arc::new(Int64Array::from_iter_values(indices.into_iter().map(|index| offset + i64::from(index)))))
+            }
+            Content::Values(name) => {
+                let Some(variable) = dataset.variable(name) else { return nulls() };
+                let values = if variable.header.dimensions == grid.header.dimensions {
+                    variable.values.slice(points.start, points.len())
+                } else {
+                    let (mut indices, mut weight) = (vec![0; points.len()], 1);
+                    for (name, size) in variable.header.dimensions.iter().zip(&variable.shape).rev() {
+                        add_indices(
+                            &mut indices,
+                            grid,
+                            axis_of(name).expect("the dimensions nest"),
+                            weight,
+                            points.start,
+                        );
+                        weight *= size;
+                    }
+                    arrow::compute::take(&variable.values, &UInt32Array::from(indices), None)?
+                };
+                if values.data_type() == self.field.data_type() {
+                    return Ok(values);
+                }
+                let text = |at| values.is_valid(at).then(|| json::plain(&json::value(&values, at)));
+                Ok(Arc::new((0..values.len()).map(text).collect::<StringArray>()))
+            }
+        }
+    }
+}

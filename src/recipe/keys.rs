@@ -1,0 +1,150 @@
+//! Every key of the recipe language. The parser takes the known names from here, and so does the JSON Schema.
+
+use serde_json::{Map, Value, json};
+
+pub struct Key(pub &'static str, pub Shape, pub &'static str);
+
+pub enum Shape {
+    Text,
+    /// One text, or a list of them.
+    Texts,
+    Switch,
+    Integer,
+    /// A size, a duration, a fraction or a percentage.
+    Quantity,
+    Choice(&'static [&'static str]),
+    /// A map with keys of the user's choosing.
+    Open,
+    Keys(&'static [Key]),
+    Steps,
+}
+
+use Shape::*;
+
+pub const CASTINGS: &[&str] = &["exact", "safe", "widen", "rescue"];
+pub const COMPRESSIONS: &[&str] = &["zstd", "lz4", "none"];
+pub const ON_ERROR: &[&str] = &["skip", "stop"];
+
+pub const RECIPE: &[Key] = &[
+    Key("version", Integer, "The version of the recipe language: 1."),
+    Key("vars", Open, "Values for templates. --var NAME=VALUE overrides them."),
+    Key("root", Text, "The folder or URI that source paths start from. Default: the recipe's folder."),
+    Key("storage_options", Open, "Settings and credentials for sources in an object store. Default: the table's."),
+    Key("table", Keys(TABLE), "The table that the recipe keeps."),
+    Key("read", Keys(READ), "How a file becomes a dataset."),
+    Key("steps", Steps, "What to do, in order."),
+];
+
+pub const TABLE: &[Key] = &[
+    Key("uri", Text, "A path or an object store URI."),
+    Key("create", Switch, "Whether a missing table is created. Default: true."),
+    Key("max_fields", Integer, "The most leaf fields in the schema. Default: 20000."),
+    Key("stats", Switch, "Keep min and max per variable and dataset. Fixed at creation. Default: true."),
+    Key("compression", Choice(COMPRESSIONS), "For new columns. Default: zstd."),
+    Key("casting", Choice(CASTINGS), "What happens when a variable's type differs from its column's. Default: widen."),
+    Key("storage_options", Open, "Settings and credentials for the object store. Never printed or stored."),
+];
+
+pub const READ: &[Key] = &[
+    Key("key", Text, "A dataset's identity, rendered per file. Default: {{ file.name }}."),
+    Key("rank", Integer, "For one key, the higher rank wins. Rendered per file. Default: 0."),
+    Key("attributes", Open, "Global attributes to add, rendered per file."),
+    Key("format", Text, "A plugin's name. Default: auto."),
+    Key("variables", Texts, "Patterns of the variables to read. Default: all."),
+    Key("drop", Texts, "Patterns of the variables not to read."),
+    Key("rename", Open, "Old name to new name."),
+    Key("require", Texts, "Variables without which a file fails."),
+    Key("decode", Keys(DECODE), "Which CF conventions apply."),
+    Key("split", Open, "Dimension to steps per row, such as {time: 24}."),
+    Key("strict", Switch, "Whether a warning fails the file. Default: false."),
+    Key("timeout", Quantity, "For one file, or one part of a split file. Default: 10m."),
+    Key("max_dataset_size", Quantity, "Decoded bytes of one row. Default: 1GiB."),
+];
+
+pub const DECODE: &[Key] = &[
+    Key("mask_and_scale", Switch, "Apply fill values, scale_factor and add_offset. Default: true."),
+    Key("times", Switch, "Turn numbers with time units into timestamps. Default: true."),
+    Key("text_encoding", Text, "The encoding of text in the files. Default: utf-8."),
+];
+
+const NAME: Key = Key("name", Text, "For reports and --only. Default: the step's kind.");
+const FILES: Key = Key("files", Texts, "A glob or a list of them; ** descends.");
+const EXCLUDE: Key = Key("exclude", Texts, "Globs to leave out.");
+const OPTIONAL: Key = Key("optional", Switch, "Whether a folder may be missing. Default: false.");
+const MIN_AGE: Key = Key("min_age", Quantity, "Younger files wait for a later run. Default: 0s.");
+const COMMIT_EVERY: Key = Key("commit_every", Integer, "Files per commit. Default: 5000.");
+const ERRORS: Key = Key("on_error", Choice(ON_ERROR), "Whether a failed file ends the run. Default: skip.");
+const ALLOWED: Key = Key("allowed_failures", Quantity, "A count or percentage that still exits 0. Default: 0.");
+const OWN_READ: Key = Key("read", Keys(READ), "Overrides the recipe's read, key by key.");
+const FILES_FROM: Key = Key("files_from", Text, "A text file with one path a line.");
+const MAX_REMOVED: Key = Key("max_removed", Quantity, "A count or percentage. Default: 10%, from 10 to 1000.");
+const LOAD: &[Key] = &[NAME, FILES, FILES_FROM, EXCLUDE, OPTIONAL, MIN_AGE, COMMIT_EVERY, ERRORS, ALLOWED, OWN_READ];
+const SYNC: &[Key] = &[NAME, FILES, EXCLUDE, OPTIONAL, MIN_AGE, COMMIT_EVERY, ERRORS, ALLOWED, MAX_REMOVED, OWN_READ];
+
+const COMPACT: &[Key] = &[
+    NAME,
+    Key("target_fragment_size", Quantity, "Bytes on disk. Default: 128MiB."),
+    Key("deleted_fraction", Quantity, "A fragment with more of its rows deleted is rewritten. Default: 0.1."),
+];
+
+const CLEANUP: &[Key] = &[
+    NAME,
+    Key("older_than", Quantity, "How long ago a version must have been superseded. Default: 7d."),
+    Key("keep_versions", Integer, "How many of the newest versions stay. Default: 1."),
+];
+
+const CHECK: &[Key] = &[
+    NAME,
+    Key("min_datasets", Integer, "The fewest datasets that the table may have."),
+    Key("every", Text, "A filter that each dataset must match."),
+];
+
+const TAG: &[Key] = &[
+    NAME,
+    Key("tag", Text, "The name for the current version."),
+    Key("move", Switch, "Whether a tag on another version moves here. Default: false."),
+];
+
+pub const STEPS: &[Key] = &[
+    Key("ingest", Keys(LOAD), "Add new files."),
+    Key("correct", Keys(LOAD), "Add files, and replace the datasets that have their keys."),
+    Key("sync", Keys(SYNC), "Make the table mirror the files."),
+    Key("compact", Keys(COMPACT), "Merge small fragments and drop deleted rows."),
+    Key("cleanup", Keys(CLEANUP), "Remove versions that were superseded long enough ago."),
+    Key("check", Keys(CHECK), "Stop the run unless the table meets conditions."),
+    Key("tag", Keys(TAG), "Name the current version."),
+];
+
+pub fn json_schema() -> Value {
+    let mut schema = object(RECIPE);
+    schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();
+    schema["title"] = "ndkeep recipe".into();
+    schema["required"] = json!(["version", "table", "steps"]);
+    schema["properties"]["table"]["required"] = json!(["uri"]);
+    schema
+}
+
+fn object(keys: &[Key]) -> Value {
+    let template = json!({"type": "string", "pattern": "\\{[{%]"});
+    let property = |Key(name, shape, description): &Key| {
+        let mut schema = match shape {
+            Text => json!({"type": ["string", "number"]}),
+            Texts => json!({"type": ["string", "array"], "items": {"type": ["string", "number"]}}),
+            Switch => json!({"anyOf": [{"type": "boolean"}, template]}),
+            Integer => json!({"anyOf": [{"type": "integer"}, template]}),
+            Quantity => json!({"type": ["string", "number"]}),
+            Choice(choices) => json!({"anyOf": [{"enum": choices}, template]}),
+            Open => json!({"type": ["object", "null"]}),
+            Keys(keys) => object(keys),
+            Steps => {
+                let mut step = object(STEPS);
+                (step["type"], step["minProperties"], step["maxProperties"]) = ("object".into(), 1.into(), 1.into());
+                json!({"type": "array", "minItems": 1, "items": {"anyOf": [step, {"enum": ["compact", "cleanup"]}]}})
+            }
+        };
+        schema["description"] = (*description).into();
+        (name.to_string(), schema)
+    };
+    let properties: Map<_, _> = keys.iter().map(property).collect();
+    json!({"type": ["object", "null"], "additionalProperties": false, "properties": properties})
+}

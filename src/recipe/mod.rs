@@ -1,0 +1,176 @@
+//! From YAML and templates to a checked, typed recipe. Nothing here looks at a source file or a table.
+
+mod fields;
+mod filters;
+mod keys;
+pub mod quantities;
+mod read;
+mod steps;
+mod templates;
+mod vars;
+mod yaml;
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sources::{Root, file_list, is_uri};
+use crate::table::{Casting, Compression, TableOptions};
+use fields::{Fields, any_text, choice, some_text, wrong_shape};
+pub use keys::json_schema;
+pub use read::Read;
+pub use steps::{Action, Check, Load, Policy, Step};
+use templates::Templates;
+use yaml::{Located, Node, Position, Value};
+
+const MAX_RECIPE_BYTES: u64 = 1 << 20;
+const MAX_STEPS: usize = 1000;
+
+pub struct Recipe {
+    /// The file's name.
+    pub name: String,
+    pub digest: String,
+    pub root: Root,
+    pub source_options: HashMap<String, String>,
+    pub table: TableSettings,
+    pub steps: Vec<Step>,
+}
+
+pub struct TableSettings {
+    /// An absolute path or a URI.
+    pub uri: String,
+    pub create: bool,
+    pub options: TableOptions,
+    pub storage_options: HashMap<String, String>,
+}
+
+impl Recipe {
+    /// The path `-` reads standard input, with the working directory as the recipe's folder.
+    pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Self> {
+        let as_usage = |error: Error| Error { kind: ErrorKind::Usage, ..error };
+        let piped = path == Path::new("-");
+        let text = file_list::read_text(if piped { Path::new("/dev/stdin") } else { path }, MAX_RECIPE_BYTES)
+            .map_err(as_usage)?;
+        let folder =
+            path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new(".")).canonicalize()?;
+        let folder = folder.to_str().ok_or_else(|| {
+            Error::usage(format!("the path {} is not UTF-8", folder.display())).hint("rename the folder")
+        })?;
+        let shown = if piped { "recipe".into() } else { path.display().to_string() };
+        let text = text.replace("\r\n", "\n").replace('\r', "\n");
+        let tree = yaml::parse(&text).map_err(|(at, error)| locate(error, &shown, &text, at, None))?;
+        let recipe = Self::from_tree(&tree, &Root::new(folder), overrides);
+        let recipe = recipe.map_err(|(at, error)| locate(as_usage(error), &shown, &text, at, Some(&tree)))?;
+        let name = shown.rsplit('/').next().unwrap_or_default().into();
+        Ok(Self { name, digest: blake3::hash(text.as_bytes()).to_string(), ..recipe })
+    }
+
+    fn from_tree(tree: &Node, folder: &Root, overrides: &[(String, String)]) -> Located<Self> {
+        let bare = Templates::new(chrono::Utc::now());
+        let top = Fields::new(tree, "the recipe", None, &bare)?;
+        // The version comes first, because a later language may have keys that this one lacks.
+        let version = top.get("version", |text| match text.trim() {
+            "1" | "1.0" => Ok(()),
+            other => Err(Error::usage(format!("this ndkeep reads version 1, not {other}"))
+                .hint("write `version: 1`, or upgrade ndkeep")),
+        })?;
+        Fields::new(tree, "the recipe", Some(keys::RECIPE), &bare)?;
+        version.ok_or_else(|| top.missing("version", "1"))?;
+        let templates = vars::declare(&top, overrides)?;
+        let top = Fields { templates: &templates, ..top };
+
+        let root = top.get("root", |text| location(text, folder))?.map_or(folder.clone(), |root| Root::new(&root));
+        let table =
+            top.map("table", Some(keys::TABLE))?.ok_or_else(|| top.missing("table", "{uri: collection.lance}"))?;
+        let table = table_settings(&table, folder)?;
+        let source_options = top.pairs("storage_options", any_text)?.unwrap_or_else(|| table.storage_options.clone());
+        crate::secrets::register(table.storage_options.iter().chain(&source_options));
+        let around =
+            steps::Surroundings { recipe: &top, folder, root: &root, read: &Read::default().overridden(&top)? };
+        let steps = match top.node("steps") {
+            Some(Node { value: Value::List(steps), at }) if steps.len() > MAX_STEPS => {
+                return Err((
+                    *at,
+                    Error::usage(format!("a recipe may have {MAX_STEPS} steps")).hint("one step takes a list of globs"),
+                ));
+            }
+            Some(Node { value: Value::List(steps), .. }) if !steps.is_empty() => {
+                steps.iter().map(|step| Step::parse(step, &around)).collect::<Located<_>>()?
+            }
+            Some(Node { value: Value::List(_), .. }) | None => {
+                return Err(top.missing("steps", "[{ingest: {files: \"*.nc\"}}]"));
+            }
+            Some(other) => return wrong_shape(other, "steps", "a list, each step after a `-`"),
+        };
+        Ok(Self { name: String::new(), digest: String::new(), root, source_options, table, steps })
+    }
+}
+
+pub fn location(text: &str, folder: &Root) -> Result<String> {
+    if is_uri(text)
+        && text.split('/').nth(2).is_some_and(|authority| authority.contains(':') && authority.contains('@'))
+    {
+        return Err(
+            Error::usage("a URI must not hold credentials").hint("put them in `storage_options` or the environment")
+        );
+    }
+    if text.starts_with("~/") {
+        return Err(Error::usage("only a shell expands ~").hint("write {{ env.HOME }}"));
+    }
+    Ok(folder.resolve(&some_text(text)?))
+}
+
+fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
+    let mut options = TableOptions::default();
+    fields.update("max_fields", &mut options.max_fields, |text| Ok(quantities::positive(text)? as usize))?;
+    fields.update("stats", &mut options.stats, quantities::switch)?;
+    fields.update("compression", &mut options.compression, compression)?;
+    fields.update("casting", &mut options.casting, casting)?;
+    Ok(TableSettings {
+        uri: fields
+            .get("uri", |text| location(text, folder))?
+            .ok_or_else(|| fields.missing("uri", "collection.lance"))?,
+        create: fields.get("create", quantities::switch)?.unwrap_or(true),
+        options,
+        storage_options: fields.pairs("storage_options", any_text)?.unwrap_or_default(),
+    })
+}
+
+pub fn compression(text: &str) -> Result<Compression> {
+    choice(keys::COMPRESSIONS, &[Compression::Zstd, Compression::Lz4, Compression::None], text)
+}
+
+fn casting(text: &str) -> Result<Casting> {
+    choice(keys::CASTINGS, &[Casting::Exact, Casting::Safe, Casting::Widen, Casting::Rescue], text)
+}
+
+/// Adds the place and the line as typed, unless that line may hold a credential.
+fn locate(error: Error, name: &str, text: &str, (line, column): Position, tree: Option<&Node>) -> Error {
+    const CONTEXT: usize = 100;
+    let Some(typed) = text.lines().nth(line.wrapping_sub(1)) else { return error.context(name) };
+    let error = error.context(format_args!("{name}:{line}:{column}"));
+    let is_private = |line: &str| crate::secrets::looks_secret(line) || line.contains("storage_options");
+    // Without a tree, a value on a line of its own shows only by the key on the line before.
+    let follows_private = text.lines().nth(line.wrapping_sub(2)).is_some_and(is_private);
+    if is_private(typed) || tree.map_or(follows_private, |tree| has_private_line(tree, line, false)) {
+        return error;
+    }
+    let skipped = column.saturating_sub(CONTEXT);
+    let shown: String =
+        typed.chars().skip(skipped).take(2 * CONTEXT).map(|c| if c.is_control() { ' ' } else { c }).collect();
+    let (margin, caret) = (" ".repeat(line.to_string().len()), " ".repeat(column - skipped));
+    Error { excerpt: Some(crate::secrets::redact(format!(" {line} | {shown}\n {margin} |{caret}^"))), ..error }
+}
+
+fn has_private_line(node: &Node, line: usize, private: bool) -> bool {
+    match &node.value {
+        Value::Map(entries) => entries.iter().any(|entry| {
+            has_private_line(
+                &entry.node,
+                line,
+                private || entry.key == "storage_options" || crate::secrets::looks_secret(&entry.key),
+            )
+        }),
+        _ => private && node.at.0 == line,
+    }
+}

@@ -1,0 +1,97 @@
+//! The report as one page that needs nothing else and runs no script.
+
+use std::io::{self, Write};
+
+use super::text::printable;
+use super::{Report, Status};
+
+/// Rows in one list. A browser takes seconds to open more, and the JSON report has them all.
+const SHOWN_ROWS: usize = 20_000;
+const OPEN_UP_TO: usize = 20;
+
+const HEAD: &str = r#"<!doctype html><html lang="en"><meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<style>
+:root { color-scheme: light dark; --bad: light-dark(#b3261e, #ff9b93); --good: light-dark(#17692e, #7fd992); }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto; padding: 0 1rem; }
+h1 { font-size: 1.5rem; margin-bottom: 0; } h2 { font-size: 1.15rem; margin-top: 2rem; }
+table { border-collapse: collapse; width: 100%; table-layout: fixed; margin: .5rem 0; }
+th, td { text-align: left; vertical-align: top; padding: .25rem .6rem; border-bottom: 1px solid #8884; overflow-wrap: anywhere; }
+td:first-child, th:first-child { width: 35%; }
+details td:first-child { font-family: ui-monospace, monospace; font-size: .9em; }
+summary { cursor: pointer; padding: .3rem 0; }
+.bad { color: var(--bad); } .good { color: var(--good); } .quiet { opacity: .7; }
+</style>
+"#;
+
+fn escape(text: &str) -> String {
+    printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+fn group(out: &mut impl Write, title: &str, remark: &str, rows: &[(&str, &str)], open: bool) -> io::Result<()> {
+    let open = if open && rows.len() <= OPEN_UP_TO { " open" } else { "" };
+    let (title, remark) = (escape(title), escape(remark));
+    writeln!(
+        out,
+        r#"<details{open}><summary><b>{title}</b> ({}) <span class="quiet">{remark}</span></summary><table>"#,
+        rows.len()
+    )?;
+    for (subject, message) in rows.iter().take(SHOWN_ROWS) {
+        writeln!(out, "<tr><td>{}<td>{}", escape(subject), escape(message))?;
+    }
+    if rows.len() > SHOWN_ROWS {
+        writeln!(out, "<tr><td>and {} more<td>The JSON report lists them all.", rows.len() - SHOWN_ROWS)?;
+    }
+    writeln!(out, "</table></details>")
+}
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let (recipe, tone) = (escape(&report.recipe), if report.status == Status::Ok { "good" } else { "bad" });
+    writeln!(
+        out,
+        r#"{HEAD}<title>{recipe}: ndkeep report</title><h1>{recipe}</h1><p class="{tone}"><b>{}</b>"#,
+        report.headline()
+    )?;
+    let (table, started, run) =
+        (escape(&report.table), report.started.format("%Y-%m-%d %H:%M:%S UTC"), escape(&report.run_id));
+    writeln!(out, r#"<p class="quiet">{table}<br>Started {started}, took {:.1} s. Run {run}."#, report.seconds)?;
+    if let Some(error) = &report.error {
+        writeln!(
+            out,
+            r#"<p class="bad">{}<p>{}"#,
+            escape(&error.message),
+            escape(error.hint.as_deref().unwrap_or(""))
+        )?;
+    }
+    writeln!(out, "<h2>Steps</h2><table><tr><th>Step<th>Result")?;
+    for step in &report.steps {
+        writeln!(
+            out,
+            r#"<tr><td>{} <span class="quiet">{}</span><td>{}"#,
+            escape(&step.name),
+            escape(&step.kind),
+            escape(&step.summary())
+        )?;
+    }
+    writeln!(out, "</table>")?;
+    let (causes, warnings) = (report.causes(), report.warnings_by_kind());
+    write!(out, "{}", if causes.is_empty() { "" } else { "<h2>Failures</h2>" })?;
+    causes.iter().try_for_each(|cause| group(out, &cause.kind.name(), cause.hint, &cause.files, true))?;
+    write!(out, "{}", if warnings.is_empty() { "" } else { "<h2>Warnings</h2>" })?;
+    warnings.iter().try_for_each(|(kind, rows)| group(out, kind, "", rows, true))?;
+    let mut heading = "<h2>Other files</h2>";
+    for step in &report.steps {
+        let rows: Vec<_> = step
+            .files
+            .iter()
+            .filter(|file| file.error.is_none())
+            .map(|file| (&*file.path, file.outcome.name()))
+            .collect();
+        if !rows.is_empty() {
+            write!(out, "{}", std::mem::take(&mut heading))?;
+            group(out, &step.name, "", &rows, false)?;
+        }
+    }
+    writeln!(out, "</html>")
+}

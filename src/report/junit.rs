@@ -1,0 +1,45 @@
+//! The report as JUnit XML: a suite for each step, with a case for the step and for each file that failed or waits.
+
+use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+
+use super::text::printable;
+use super::{Outcome, Report};
+use crate::error::{Error, Result};
+
+fn problem(kind: NonSuccessKind, name: &str, message: &str, hint: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_type(name).set_message(&*printable(message)).set_description(&*printable(hint));
+    status
+}
+
+pub fn write(report: &Report, out: &mut impl std::io::Write) -> Result<()> {
+    let mut junit = quick_junit::Report::new(&*printable(&report.recipe));
+    junit.set_timestamp(report.started).set_time(std::time::Duration::from_secs_f64(report.seconds));
+    for step in &report.steps {
+        let name = printable(&step.name);
+        let mut suite = TestSuite::new(&*name);
+        let mut whole = TestCase::new(&*name, TestCaseStatus::success());
+        whole.set_classname(&*name).set_system_out(&*printable(&step.summary()));
+        suite.add_test_case(whole);
+        for file in &step.files {
+            let status = match &file.error {
+                Some(error) => problem(NonSuccessKind::Failure, &error.kind.name(), &error.message, &error.hint),
+                None if file.outcome == Outcome::Waiting => TestCaseStatus::skipped(),
+                None => continue,
+            };
+            let mut case = TestCase::new(&*printable(&file.path), status);
+            case.set_classname(&*name);
+            suite.add_test_case(case);
+        }
+        junit.add_test_suite(suite);
+    }
+    if let Some(error) = &report.error {
+        let mut suite = TestSuite::new("run");
+        suite.add_test_case(TestCase::new(
+            "run",
+            problem(NonSuccessKind::Error, "stopped", &error.message, error.hint.as_deref().unwrap_or("")),
+        ));
+        junit.add_test_suite(suite);
+    }
+    junit.serialize(out).map_err(Error::stopped)
+}

@@ -1,0 +1,62 @@
+//! The report for a CI summary, which has room for about a megabyte.
+
+use std::io::{self, Write};
+
+use super::Report;
+use super::text::printable;
+
+const SHOWN_GROUPS: usize = 20;
+const SHOWN_FILES: usize = 20;
+const SHOWN_CHARACTERS: usize = 300;
+
+/// A backslash makes any punctuation plain text.
+fn escape(text: &str) -> String {
+    let shown: String = printable(text).chars().take(SHOWN_CHARACTERS).collect();
+    let is_special = |c: char| "\\`*_{}[]()<>#!|~&$@:".contains(c);
+    shown.chars().flat_map(|c| is_special(c).then_some('\\').into_iter().chain([c])).collect()
+}
+
+fn list(out: &mut impl Write, lines: &[(&str, &str)]) -> io::Result<()> {
+    writeln!(out, "| Where | What |\n|---|---|")?;
+    lines
+        .iter()
+        .take(SHOWN_FILES)
+        .try_for_each(|(subject, message)| writeln!(out, "| {} | {} |", escape(subject), escape(message)))?;
+    if lines.len() > SHOWN_FILES { writeln!(out, "| and {} more | |", lines.len() - SHOWN_FILES) } else { Ok(()) }
+}
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, "## {}\n\n{}\n", escape(&report.recipe), report.headline())?;
+    if let Some(error) = &report.error {
+        writeln!(out, "**Error:** {}\n", escape(&error.message))?;
+        error.hint.iter().try_for_each(|hint| writeln!(out, "Hint: {}\n", escape(hint)))?;
+    }
+    writeln!(out, "| Step | Kind | Result |\n|---|---|---|")?;
+    for step in &report.steps {
+        writeln!(out, "| {} | {} | {} |", escape(&step.name), step.kind, escape(&step.summary()))?;
+    }
+    let changes: Vec<_> = report
+        .steps
+        .iter()
+        .flat_map(|step| step.schema_changes.iter().map(|change| (&step.name, change.to_string())))
+        .collect();
+    if !changes.is_empty() {
+        writeln!(out, "\n### Schema changes ({})\n", changes.len())?;
+        list(out, &changes.iter().map(|(step, change)| (step.as_str(), change.as_str())).collect::<Vec<_>>())?;
+    }
+    for cause in report.causes().iter().take(SHOWN_GROUPS) {
+        writeln!(
+            out,
+            "\n### Failed: {} ({})\n\nHint: {}\n",
+            escape(&cause.kind.name()),
+            cause.files.len(),
+            escape(cause.hint)
+        )?;
+        list(out, &cause.files)?;
+    }
+    for (kind, warnings) in report.warnings_by_kind().iter().take(SHOWN_GROUPS) {
+        writeln!(out, "\n### Warning: {} ({})\n", escape(kind), warnings.len())?;
+        list(out, warnings)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,55 @@
+//! The report for a terminal.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use super::{Outcome, Report};
+
+const SHOWN_FILES: usize = 5;
+const SHOWN_CHANGES: usize = 20;
+
+/// Spells out control characters, so that a name cannot move the cursor or fake a line.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let is_unsafe = |c: char| {
+        c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+    };
+    if !text.contains(is_unsafe) {
+        return text.into();
+    }
+    text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
+}
+
+fn list(out: &mut impl Write, shown: usize, lines: impl Iterator<Item = String>) -> io::Result<()> {
+    let mut lines = lines.fuse();
+    lines.by_ref().take(shown).try_for_each(|line| writeln!(out, "    {}", printable(&line)))?;
+    match lines.count() {
+        0 => Ok(()),
+        more => writeln!(out, "    and {more} more"),
+    }
+}
+
+pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
+    let width = report.steps.iter().map(|step| printable(&step.name).chars().count()).max().unwrap_or(0);
+    for step in &report.steps {
+        writeln!(out, "{:width$}  {}", printable(&step.name), printable(&step.summary()))?;
+        if report.plan {
+            let changes = step
+                .files
+                .iter()
+                .filter(|file| matches!(file.outcome, Outcome::Added | Outcome::Replaced | Outcome::Removed));
+            list(out, SHOWN_CHANGES, changes.map(|file| format!("{:8}  {}", file.outcome.name(), file.path)))?;
+            list(out, SHOWN_CHANGES, step.schema_changes.iter().map(|change| format!("schema    {change}")))?;
+        }
+    }
+    let pair = |(subject, message): &(&str, &str)| format!("{subject}: {message}");
+    for (kind, warnings) in report.warnings_by_kind() {
+        writeln!(out, "\nwarning: {} ({})", printable(kind), warnings.len())?;
+        list(out, 3, warnings.iter().map(pair))?;
+    }
+    for cause in report.causes() {
+        writeln!(out, "\nfailed: {} ({})", cause.kind.name(), cause.files.len())?;
+        list(out, SHOWN_FILES, cause.files.iter().map(pair))?;
+        writeln!(out, "  hint: {}", printable(cause.hint))?;
+    }
+    writeln!(out, "\n{}", report.headline())
+}

@@ -1,0 +1,36 @@
+//! Keeps credentials out of messages, even when a server echoes them.
+
+use std::sync::{LazyLock, Mutex};
+
+/// Shorter values would blank out ordinary words.
+const MIN_LENGTH: usize = 6;
+
+static SECRETS: LazyLock<Mutex<Vec<String>>> = LazyLock::new(|| {
+    let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+    Mutex::new(names.iter().filter_map(|name| std::env::var(name).ok()).collect())
+});
+
+/// Whether an option's name, or a line that holds it, suggests a credential.
+pub fn looks_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["secret", "token", "password", "credential", "access_key", "account_key", "proxy"]
+        .iter()
+        .any(|word| name.contains(word))
+}
+
+pub fn register<'a>(options: impl IntoIterator<Item = (&'a String, &'a String)>) {
+    let secrets = options.into_iter().filter(|(name, _)| looks_secret(name)).map(|(_, value)| value.clone());
+    let mut known = SECRETS.lock().expect("not poisoned");
+    known.extend(secrets);
+    // The longest first, in case one holds another.
+    known.sort_by(|left, right| right.len().cmp(&left.len()).then(left.cmp(right)));
+    known.dedup();
+}
+
+pub fn redact(mut text: String) -> String {
+    static IN_URL: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new(r"://[^/\s@]+@").expect("valid"));
+    for secret in SECRETS.lock().expect("not poisoned").iter().filter(|secret| secret.len() >= MIN_LENGTH) {
+        text = text.replace(secret, "***");
+    }
+    if text.contains('@') { IN_URL.replace_all(&text, "://***@").into_owned() } else { text }
+}

@@ -1,0 +1,116 @@
+//! Walks the folders that a pattern can match, and no others.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use super::pattern::Part;
+use super::{Fingerprint, Listing, Pattern, Root, SourceFile};
+use crate::error::{Error, Result};
+use crate::failure::Warning;
+
+pub const STORE_MARKS: [&str; 4] = ["zarr.json", ".zgroup", ".zarray", ".zmetadata"];
+
+pub fn list(pattern: &Pattern, root: &Root, optional: bool, listing: &mut Listing) -> Result<()> {
+    let folder = Path::new(&pattern.folder);
+    if fs::metadata(folder).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+        return if optional { Ok(()) } else { Err(missing_folder(&pattern.folder)) };
+    }
+    let mut walk = Walk { root, listing, ancestors: Vec::new(), other_case: Vec::new() };
+    walk.folder(folder, &pattern.parts)?;
+    if let Some(example) = walk.other_case.iter().min() {
+        let (count, example) = (walk.other_case.len(), root.relative(example));
+        let message =
+            format!("the pattern misses {count} file(s) only by letter case, such as {example}; [nN] matches both");
+        listing.warnings.push(Warning::new("letter_case", message));
+    }
+    Ok(())
+}
+
+pub fn missing_folder(folder: &str) -> Error {
+    Error::stopped(format!("the folder {folder} does not exist"))
+        .hint("check the path and the mount, or set `optional: true` if the folder may be absent")
+}
+
+/// Bytes that are not UTF-8 are written as `\xNN`, so that different names stay different.
+fn printable(name: &OsStr) -> String {
+    let chunk = |chunk: std::str::Utf8Chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
+    name.to_str().map_or_else(|| name.as_bytes().utf8_chunks().map(chunk).collect(), String::from)
+}
+
+pub fn describe(path: PathBuf, root: &Root) -> SourceFile {
+    let found = Fingerprint::of(&path);
+    SourceFile {
+        path: root.relative(&printable(path.as_os_str())).into(),
+        is_folder: matches!(found, Ok((_, true))),
+        fingerprint: found.map(|(fingerprint, _)| fingerprint).map_err(|error| Box::new(error.into())),
+        raw_path: path.to_str().is_none().then(|| Box::new(path.into())),
+    }
+}
+
+fn is_store(folder: &Path) -> bool {
+    STORE_MARKS.iter().any(|mark| folder.join(mark).exists())
+}
+
+struct Walk<'a> {
+    root: &'a Root,
+    listing: &'a mut Listing,
+    /// Device and inode of each folder that `**` is inside, against links that loop.
+    ancestors: Vec<(u64, u64)>,
+    other_case: Vec<String>,
+}
+
+impl Walk<'_> {
+    fn folder(&mut self, folder: &Path, parts: &[Part]) -> Result<()> {
+        crate::runtime::check_interrupt()?;
+        let unlistable = |error: io::Error| {
+            Error::stopped(format!("the folder {} cannot be listed: {error}", folder.display()))
+                .hint("check the path, its permissions and the mount")
+        };
+        let descends = matches!(parts[0], Part::AnyDepth);
+        let (part, rest) = parts[usize::from(descends)..].split_first().expect("a pattern ends in a name");
+        let depth = self.ancestors.len();
+        if descends {
+            let metadata = fs::metadata(folder).map_err(unlistable)?;
+            if self.ancestors.contains(&(metadata.dev(), metadata.ino())) {
+                return Ok(());
+            }
+            self.ancestors.push((metadata.dev(), metadata.ino()));
+        }
+        for entry in fs::read_dir(folder).map_err(unlistable)? {
+            let entry = entry.map_err(unlistable)?;
+            let (name, kind) = (printable(&entry.file_name()), entry.file_type().map_err(unlistable)?);
+            let (accepted, path) = (part.accepts(&name, false), entry.path());
+            let is_folder = kind.is_dir() || kind.is_symlink() && path.is_dir();
+            if !is_folder && !rest.is_empty() && accepted && kind.is_symlink() && !path.exists() {
+                // A link to a mount that has gone must not pass for an empty folder.
+                return Err(missing_folder(&path.display().to_string()));
+            } else if !is_folder && rest.is_empty() && accepted {
+                self.listing.files.push(describe(path, self.root));
+            } else if !is_folder && rest.is_empty() && part.differs_only_in_case(&name) {
+                self.other_case.push(printable(path.as_os_str()));
+            } else if is_folder && (accepted || descends) {
+                // A folder named like a store may be one that is still being written.
+                if is_store(&path) || accepted && rest.is_empty() && name.to_lowercase().ends_with(".zarr") {
+                    self.listing.files.extend((accepted && rest.is_empty()).then(|| describe(path, self.root)));
+                    continue;
+                }
+                if accepted && !rest.is_empty() {
+                    self.folder(&path, rest)?;
+                } else if accepted && matches!(part, Part::Name { glob: None, .. }) {
+                    let message =
+                        format!("{} is a folder, not a file; \"{name}/*\" takes the files in it", path.display());
+                    self.listing.warnings.push(Warning::new("folder_not_file", message));
+                }
+                if descends && parts[0].accepts(&name, false) {
+                    self.folder(&path, parts)?;
+                }
+            }
+        }
+        self.ancestors.truncate(depth);
+        Ok(())
+    }
+}

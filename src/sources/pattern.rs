@@ -1,0 +1,142 @@
+//! Globs, matched one path component at a time, as a shell does.
+
+use globset::{GlobBuilder, GlobMatcher};
+
+use super::Root;
+use crate::error::{Error, Result};
+
+#[derive(Clone, Debug)]
+pub struct Pattern {
+    /// The absolute folder or URI before the first wildcard.
+    pub folder: String,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Part {
+    /// `**`
+    AnyDepth,
+    Name {
+        text: String,
+        glob: Option<Box<[GlobMatcher; 2]>>,
+    },
+}
+
+fn has_wildcard(part: &str) -> bool {
+    part.contains(['*', '?', '[', '{'])
+}
+
+impl Pattern {
+    pub fn new(text: &str, root: &Root) -> Result<Self> {
+        if text.trim().is_empty() {
+            return Err(Error::usage("the pattern is empty").hint("write a glob such as \"incoming/*.nc\""));
+        }
+        if text.contains('\\') {
+            return Err(Error::usage(format!("`{text}` has a backslash"))
+                .hint("separate folders with /; write [*] for a literal *"));
+        }
+        let all: Vec<&str> = text.trim_end_matches('/').split('/').collect();
+        let first = all.iter().position(|part| has_wildcard(part)).unwrap_or(all.len() - 1);
+        if all[first..].contains(&"..") {
+            return Err(Error::usage(format!("`{text}` has `..` after a wildcard or at its end"))
+                .hint("name the folder directly"));
+        }
+        let folder = root.resolve(&all[..first].iter().map(|part| format!("{part}/")).collect::<String>());
+        let mut parts: Vec<Part> = all[first..]
+            .iter()
+            .filter(|part| !matches!(**part, "" | "."))
+            .map(|part| Part::new(part))
+            .collect::<Result<_>>()?;
+        parts.dedup_by(|left, right| matches!((left, right), (Part::AnyDepth, Part::AnyDepth)));
+        if matches!(parts.last(), None | Some(Part::AnyDepth)) {
+            parts.push(Part::new("*")?);
+        }
+        Ok(Self { folder, parts })
+    }
+
+    /// A pattern for leaving files out. One without a slash applies to names in any folder.
+    pub fn exclusion(text: &str, root: &Root) -> Result<Self> {
+        let mut pattern = Self::new(text, root)?;
+        if !text.contains('/') {
+            pattern.folder.clear();
+            pattern.parts.insert(0, Part::AnyDepth);
+        }
+        Ok(pattern)
+    }
+
+    fn components<'a>(&self, location: &'a str) -> Option<Vec<&'a str>> {
+        let rest = location.strip_prefix(self.folder.trim_end_matches('/'))?;
+        (self.folder.is_empty() || rest.starts_with('/'))
+            .then(|| rest.split('/').filter(|part| !part.is_empty()).collect())
+    }
+
+    /// Whether listing would find this absolute path or URI.
+    pub fn covers(&self, location: &str) -> bool {
+        self.components(location).is_some_and(|names| matches(&self.parts, &names, false))
+    }
+
+    /// Whether the pattern names this location or a folder above it, hidden or not.
+    pub fn excludes(&self, location: &str) -> bool {
+        self.components(location).is_some_and(|names| {
+            // A bare name must not match a folder that merely holds the whole archive.
+            let shortest = if self.folder.is_empty() { names.len() } else { 1 };
+            (shortest..=names.len()).any(|length| matches(&self.parts, &names[..length], true))
+        })
+    }
+}
+
+fn matches(parts: &[Part], names: &[&str], hidden: bool) -> bool {
+    // Which numbers of names the parts so far can have used up.
+    let mut reached: Vec<bool> = (0..=names.len()).map(|used| used == 0).collect();
+    for part in parts {
+        let before = reached.clone();
+        reached[0] &= matches!(part, Part::AnyDepth);
+        for (used, name) in names.iter().enumerate() {
+            reached[used + 1] = match part {
+                Part::AnyDepth => before[used + 1] || reached[used] && part.accepts(name, hidden),
+                Part::Name { .. } => before[used] && part.accepts(name, hidden),
+            };
+        }
+    }
+    reached[names.len()]
+}
+
+impl Part {
+    fn new(text: &str) -> Result<Self> {
+        let build = |any_case| {
+            let glob = GlobBuilder::new(text).literal_separator(true).case_insensitive(any_case).build();
+            glob.map(|glob| glob.compile_matcher()).map_err(|error| {
+                Error::usage(format!("`{text}` is not a valid glob: {}", error.kind()))
+                    .hint("close each [ and { within one folder's name; write [[] for a literal [")
+            })
+        };
+        Ok(match text {
+            "**" => Self::AnyDepth,
+            _ if text.contains("**") => {
+                return Err(Error::usage(format!("`{text}` mixes ** with other characters"))
+                    .hint("write \"**/*.nc\" to descend"));
+            }
+            _ if has_wildcard(text) => {
+                Self::Name { text: text.into(), glob: Some(Box::new([build(false)?, build(true)?])) }
+            }
+            _ => Self::Name { text: text.into(), glob: None },
+        })
+    }
+
+    /// Wildcards pass over names that start with a dot, unless `hidden`.
+    pub fn accepts(&self, name: &str, hidden: bool) -> bool {
+        let visible = hidden || !name.starts_with('.');
+        match self {
+            Self::AnyDepth => visible,
+            Self::Name { text, glob } => {
+                text == name
+                    || (visible || text.starts_with('.')) && glob.as_ref().is_some_and(|glob| glob[0].is_match(name))
+            }
+        }
+    }
+
+    pub fn differs_only_in_case(&self, name: &str) -> bool {
+        let Self::Name { text, glob } = self else { return false };
+        !name.starts_with('.') && glob.as_ref().map_or(text.eq_ignore_ascii_case(name), |glob| glob[1].is_match(name))
+    }
+}

@@ -1,0 +1,73 @@
+//! A Zarr store in an object store, read in place.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use bytes::Bytes;
+use object_store::{ObjectMeta, ObjectStoreExt};
+
+use super::objects::{Buckets, Place, patiently};
+use super::{Digest, Fingerprint};
+use crate::error::Error;
+use crate::failure::Failure;
+use crate::runtime::block_on;
+use crate::storage::StorageOptions;
+
+const PIECE_BYTES: u64 = 16 << 20;
+
+pub struct RemoteFolder {
+    place: Place,
+    /// By key within the store.
+    members: BTreeMap<String, ObjectMeta>,
+    /// The first request that failed. A plugin would take it for damage.
+    fault: OnceLock<String>,
+}
+
+impl RemoteFolder {
+    pub fn open(uri: &str, options: &StorageOptions) -> io::Result<Self> {
+        crate::secrets::register(options);
+        let place = Buckets::new(options.clone()).place(uri).map_err(io::Error::other)?;
+        let objects = block_on(place.all_under(&place.path)).map_err(|error| io::Error::other(Error::from(error)))?;
+        let key = |object: &ObjectMeta| {
+            object.location.as_ref()[place.path.as_ref().len()..].trim_start_matches('/').to_owned()
+        };
+        let members =
+            objects.into_iter().map(|object| (key(&object), object)).filter(|(key, _)| !key.is_empty()).collect();
+        Ok(Self { place, members, fault: OnceLock::new() })
+    }
+
+    pub fn fingerprint(&self) -> Fingerprint {
+        Fingerprint::of_objects(&self.members.values().cloned().collect::<Vec<_>>())
+    }
+
+    pub fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.members.iter().map(|(key, object)| (key.as_str(), object.size))
+    }
+
+    pub fn fetch(&self, key: &str, range: Range<u64>) -> io::Result<Bytes> {
+        let object =
+            self.members.get(key).filter(|object| range.end <= object.size).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let fetched = block_on(patiently(|| self.place.store.get_range(&object.location, range.clone())));
+        let bytes =
+            fetched.map_err(|error| io::Error::other(self.fault.get_or_init(|| Error::from(error).message).clone()))?;
+        if bytes.len() as u64 == range.end - range.start { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
+    }
+
+    /// The same as for a copy on a disk.
+    pub fn digest(&self) -> io::Result<Digest> {
+        let mut hasher = blake3::Hasher::new();
+        for (key, size) in self.sizes() {
+            Digest::begin_member(&mut hasher, key.as_bytes(), size);
+            for start in (0..size).step_by(PIECE_BYTES as usize) {
+                hasher.update(&self.fetch(key, start..size.min(start + PIECE_BYTES))?);
+            }
+        }
+        Ok(hasher.finalize().into())
+    }
+
+    pub fn into_fault(self) -> Option<Failure> {
+        self.fault.into_inner().map(|message| io::Error::other(message).into())
+    }
+}

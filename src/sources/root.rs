@@ -1,0 +1,43 @@
+//! The folder or URI that relative paths start from.
+
+#[derive(Clone, Debug)]
+pub struct Root(String);
+
+pub fn is_uri(path: &str) -> bool {
+    path.split_once("://")
+        .is_some_and(|(scheme, _)| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+'))
+}
+
+impl Root {
+    /// Takes an absolute path or a URI.
+    pub fn new(location: &str) -> Self {
+        Self(Self(String::new()).resolve(location))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+
+    /// The absolute path or URI, without `.`, `..` or a final slash.
+    pub fn resolve(&self, path: &str) -> String {
+        let path = path.strip_prefix("file://").unwrap_or(path);
+        let joined = if path.starts_with('/') || is_uri(path) { path.into() } else { format!("{}/{path}", self.0) };
+        let authority = if is_uri(&joined) { joined.find("://").map_or(0, |end| end + 3) } else { 0 };
+        let (start, rest) =
+            joined.split_at(joined[authority..].find('/').map_or(joined.len(), |slash| authority + slash));
+        let mut parts = Vec::new();
+        for part in rest.split('/') {
+            match part {
+                "" | "." => {}
+                ".." => drop(parts.pop()),
+                part => parts.push(part),
+            }
+        }
+        if parts.is_empty() && !start.is_empty() { start.into() } else { format!("{start}/{}", parts.join("/")) }
+    }
+
+    /// How an absolute path or URI is stored.
+    pub fn relative<'a>(&self, location: &'a str) -> &'a str {
+        location.strip_prefix(self.0.trim_end_matches('/')).and_then(|rest| rest.strip_prefix('/')).unwrap_or(location)
+    }
+}

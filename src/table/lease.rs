@@ -1,0 +1,76 @@
+//! Tells a live writer from a killed one, on a local disk.
+//!
+//! A writer locks `_ndkeep/writers/<id>.lock`, keeps its unfinished files in `_ndkeep/writers/<id>/`, and starts
+//! the name of each data file with its id. The kernel drops the lock when the process dies.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use crate::error::Result;
+use crate::storage::disk_error;
+
+pub const WRITERS: &str = "_ndkeep/writers";
+
+pub static WRITER_ID: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().simple().to_string());
+
+pub struct Lease {
+    pub id: String,
+    pub folder: PathBuf,
+    _lock: File,
+}
+
+impl Lease {
+    pub fn take(table: &Path) -> Result<Self> {
+        let folder = table.join(WRITERS).join(&*WRITER_ID);
+        let take = || {
+            fs::create_dir_all(&folder)?;
+            let mut lock = File::create(folder.with_extension("lock"))?;
+            // Without a lock the file stays empty, and then nobody takes this writer for dead.
+            if lock.lock().is_ok() {
+                lock.write_all(&host_name())?;
+            }
+            Ok(lock)
+        };
+        let lock = take().map_err(|error: io::Error| disk_error(table, error))?;
+        Ok(Self { id: WRITER_ID.clone(), folder, _lock: lock })
+    }
+
+    /// Takes over the leases of writers that died on this host. Locks may not reach from one host to another.
+    pub fn of_the_dead(table: &Path) -> Vec<Self> {
+        let take_over = |path: PathBuf| {
+            let id = path.file_name()?.to_str()?.strip_suffix(".lock").filter(|id| *id != *WRITER_ID)?.to_owned();
+            let (mut lock, mut host) = (File::options().read(true).write(true).open(&path).ok()?, Vec::new());
+            lock.read_to_end(&mut host).ok()?;
+            (host == host_name() && lock.try_lock().is_ok()).then(|| Self {
+                id,
+                folder: path.with_extension(""),
+                _lock: lock,
+            })
+        };
+        let entries = fs::read_dir(table.join(WRITERS)).into_iter().flatten().flatten();
+        entries.filter_map(|entry| take_over(entry.path())).collect()
+    }
+
+    /// Ends the lease of a writer that has left no data file behind.
+    pub fn remove(&self) {
+        let _ = fs::remove_dir_all(&self.folder);
+        let _ = fs::remove_file(self.folder.with_extension("lock"));
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.id == *WRITER_ID {
+            self.remove();
+        }
+    }
+}
+
+fn host_name() -> Vec<u8> {
+    let mut name = [0u8; 256];
+    // SAFETY: the buffer has the stated length.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len()) };
+    name.into_iter().take_while(|&byte| byte != 0).chain(*b"\n").collect()
+}

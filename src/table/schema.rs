@@ -1,0 +1,108 @@
+//! Growing a Lance schema, and saying how two layouts differ.
+
+use arrow::datatypes::Schema;
+use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::layout::{AttributeFields, Layout};
+use super::{Snapshot, names};
+use crate::dataset::type_name;
+use crate::error::{Error, Result};
+
+fn positions(fields: &[LanceField]) -> FxHashMap<String, usize> {
+    fields.iter().enumerate().map(|(position, field)| (field.name.clone(), position)).collect()
+}
+
+/// Adds the fields that `schema` lacks, without ids. Returns whether there were any.
+pub fn grow(schema: &mut LanceSchema, wanted: &Schema) -> Result<bool> {
+    fn add(known: &mut Vec<LanceField>, wanted: &[arrow::datatypes::FieldRef]) -> Result<bool> {
+        let (positions, mut grown) = (positions(known), false);
+        for field in wanted {
+            grown |= match positions.get(field.name()) {
+                Some(&position) => add(&mut known[position].children, super::layout::children(field.data_type()))?,
+                None => {
+                    known.push(LanceField::try_from(field.as_ref())?);
+                    true
+                }
+            };
+        }
+        Ok(grown)
+    }
+    add(&mut schema.fields, wanted.fields())
+}
+
+/// A file's schema with the ids that the table has for the same names.
+pub fn with_ids_of(table: &LanceSchema, file: &Schema) -> Result<LanceSchema> {
+    fn assign(fields: &mut [LanceField], known: &[LanceField], in_list: bool) -> Option<()> {
+        let positions = positions(known);
+        fields.iter_mut().try_for_each(|field| {
+            let known = if in_list { known.first()? } else { &known[*positions.get(&field.name)?] };
+            (field.id, field.parent_id) = (known.id, known.parent_id);
+            (field.logical_type == known.logical_type).then_some(())?;
+            assign(&mut field.children, &known.children, field.logical_type.is_list())
+        })
+    }
+    let mut schema = LanceSchema::try_from(file)?;
+    assign(&mut schema.fields, &table.fields, false)
+        .ok_or_else(|| Error::stopped("a new data file does not fit the table's schema"))?;
+    Ok(schema)
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SchemaChange {
+    /// A variable, or an attribute as `variable:name` or `:name`.
+    pub name: String,
+    pub before: Option<String>,
+    pub after: Option<String>,
+}
+
+impl std::fmt::Display for SchemaChange {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) => write!(f, "{} goes from {before} to {after}", self.name),
+            (Some(before), None) => write!(f, "{} ({before}) is gone", self.name),
+            (None, after) => write!(f, "{} ({}) is new", self.name, after.as_deref().unwrap_or_default()),
+        }
+    }
+}
+
+/// The name and type of everything in a layout, by its stored names.
+fn contents(layout: &Layout) -> indexmap::IndexMap<(&str, &str), (String, String)> {
+    let mut all = indexmap::IndexMap::new();
+    let owners = layout
+        .columns
+        .all
+        .iter()
+        .map(|column| (column.field.as_str(), column.name.as_str(), Some(column.kind()), &column.attributes));
+    for (field, name, kind, attributes) in owners.chain([("", "", None, &layout.globals as &AttributeFields)]) {
+        all.extend(kind.map(|kind| ((field, ""), (name.to_owned(), type_name(kind)))));
+        for attribute in &attributes.all {
+            all.insert(
+                (field, attribute.name()),
+                (format!("{name}:{}", names::real(attribute)), type_name(attribute.data_type())),
+            );
+        }
+    }
+    all
+}
+
+/// The attributes of a variable that comes or goes are not listed.
+pub fn changes(before: &Layout, after: &Layout) -> Vec<SchemaChange> {
+    let (before, after) = (contents(before), contents(after));
+    let in_both =
+        |field: &str| field.is_empty() || before.contains_key(&(field, "")) && after.contains_key(&(field, ""));
+    let all = after.iter().chain(before.iter().filter(|(place, _)| !after.contains_key(*place)));
+    let listed = all.filter(|((field, attribute), _)| attribute.is_empty() || in_both(field));
+    let change = |(place, (name, _)): (&(&str, &str), &(String, String))| {
+        let [before, after] = [&before, &after].map(|side| side.get(place).map(|(_, kind)| kind.clone()));
+        (before != after).then(|| SchemaChange { name: name.clone(), before, after })
+    };
+    listed.filter_map(change).collect()
+}
+
+impl Snapshot {
+    pub fn schema_changes_since(&self, earlier: &Self) -> Vec<SchemaChange> {
+        changes(&earlier.layout, &self.layout)
+    }
+}

@@ -1,0 +1,130 @@
+//! Turns an open file into its rows.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use ndkeep_plugin::Slab;
+
+use super::shaping::Selector;
+use super::slabs::Slabs;
+use crate::cf::Planned;
+use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
+use crate::failure::{Failure, FailureKind, Warning};
+use crate::formats::OpenFile;
+
+pub struct Extraction<'a> {
+    file: OpenFile<'a>,
+    attributes: Attributes,
+    variables: Vec<(usize, Planned)>,
+    headers: Vec<Arc<Header>>,
+    /// The latest slab of each variable, which the next part may need again.
+    latest: Vec<Option<(Vec<u64>, Variable)>>,
+    slabs: Slabs,
+    limit: u64,
+    pub warnings: Vec<Warning>,
+}
+
+impl<'a> Extraction<'a> {
+    /// Reads the metadata, and fails here if that is enough to refuse the file.
+    pub fn plan(mut file: OpenFile<'a>, selector: &Selector, name: &str, added: &Attributes) -> Result<Self, Failure> {
+        let shaping = &selector.shaping;
+        let mut description = file.describe(shaping.decode.encoding())?;
+        let (mut variables, mut warnings) = selector.select(&mut description)?;
+        let slabs = Slabs::new(&variables, &shaping.split, shaping.max_dataset_size)?;
+
+        let mut attributes = description.attributes;
+        drop_repeats(&mut attributes, "", &mut warnings);
+        if let Some(own) = dataset::find(&attributes, SOURCE_FILE).cloned() {
+            dataset::set(&mut attributes, "source_file_original", own);
+        }
+        added.iter().for_each(|(name, value)| dataset::set(&mut attributes, name, value.clone()));
+        dataset::set(&mut attributes, SOURCE_FILE, Attribute::text(name));
+        let header = |(_, variable): &mut (usize, Planned)| {
+            let mut attributes = std::mem::take(&mut variable.attributes);
+            drop_repeats(&mut attributes, &variable.name, &mut warnings);
+            let dimensions = variable.dimensions.iter().map(|(name, _)| name.clone()).collect();
+            Arc::new(Header { name: variable.name.clone(), dimensions, attributes })
+        };
+        let headers = variables.iter_mut().map(header).collect();
+        let latest = vec![None; variables.len()];
+        Ok(Self { file, attributes, variables, headers, latest, slabs, limit: shaping.max_dataset_size, warnings })
+    }
+
+    pub fn parts(&self) -> u64 {
+        self.slabs.count()
+    }
+
+    pub fn read(&mut self, part: u64) -> Result<Dataset, Failure> {
+        let offsets = self.slabs.offsets(part);
+        let mut dataset =
+            Dataset { attributes: self.attributes.clone(), variables: Vec::with_capacity(self.variables.len()) };
+        for (dimension, offset) in &offsets {
+            dataset::set(
+                &mut dataset.attributes,
+                &format!("{SPLIT_OFFSET}{dimension}"),
+                Attribute::One(Item::unsigned(*offset)),
+            );
+        }
+        let (mut bytes, mut warnings) = (0, Vec::new());
+        for (((index, planned), header), latest) in self.variables.iter().zip(&self.headers).zip(&mut self.latest) {
+            let (start, count) = self.slabs.slab(planned, &offsets);
+            let variable = match latest.take().filter(|(known, _)| *known == start) {
+                Some((_, variable)) => variable,
+                None => {
+                    let stored = self.file.read(*index, Slab { start: &start, count: &count });
+                    let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
+                    let decoded = Slab { start: &start, count: &count[..planned.dimensions.len()] };
+                    let values = planned.decoder.decode(&planned.name, stored, decoded.len(), &mut warnings)?;
+                    Variable {
+                        header: header.clone(),
+                        shape: decoded.count.iter().map(|&size| size as u32).collect(),
+                        values,
+                    }
+                }
+            };
+            // The metadata does not give the length of strings.
+            bytes += variable.value_bytes() as u64;
+            if bytes > self.limit {
+                let message =
+                    format!("with the text of {}, a row takes more than {}", planned.name, ByteSize(self.limit));
+                return Err(Failure::new(FailureKind::TooLarge, message)
+                    .hint("use `read.split`, or raise `read.max_dataset_size`"));
+            }
+            *latest = (!offsets.is_empty()).then(|| (start, variable.clone()));
+            dataset.variables.push(variable);
+        }
+        warnings.retain(|warning| !self.warnings.contains(warning));
+        self.warnings.extend(warnings);
+        Ok(dataset)
+    }
+}
+
+fn unreadable_variable(name: &str, failure: Failure) -> Failure {
+    let message = format!("{name} cannot be read: {}", failure.message);
+    let hint = match failure.kind {
+        FailureKind::Unsupported | FailureKind::Corrupt => {
+            format!("list {name} in `read.drop` to store the rest; or {}", failure.hint)
+        }
+        _ => failure.hint,
+    };
+    Failure { kind: failure.kind, message, hint }
+}
+
+/// Keeps the last attribute of each name.
+fn drop_repeats(attributes: &mut Attributes, owner: &str, warnings: &mut Vec<Warning>) {
+    let mut names: Vec<&str> = attributes.iter().map(|(name, _)| name.as_str()).collect();
+    names.sort_unstable();
+    if names.windows(2).all(|pair| pair[0] != pair[1]) {
+        return;
+    }
+    let mut unique = indexmap::IndexMap::new();
+    for (name, value) in attributes.drain(..) {
+        if unique.insert(name.clone(), value.clone()).is_some_and(|earlier| earlier != value) {
+            warnings.push(Warning::new(
+                "left_out",
+                format!("the attribute {owner}:{name} occurs twice; the first is left out"),
+            ));
+        }
+    }
+    attributes.extend(unique);
+}

@@ -1,0 +1,92 @@
+//! Hands numbered jobs to threads, and their results to one consumer in order, within a budget of bytes.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Condvar, Mutex, MutexGuard};
+
+use super::process::POLL;
+use crate::error::Result;
+
+pub struct Ordered<'a, T> {
+    state: Mutex<State<T>>,
+    room: Condvar,
+    ready: Condvar,
+    jobs: usize,
+    budget: usize,
+    abandoned: &'a AtomicBool,
+}
+
+struct State<T> {
+    /// The job that the consumer is at.
+    head: usize,
+    /// The results so far of each job from `head` on, with their bytes and whether each is the job's last.
+    results: VecDeque<VecDeque<(T, usize, bool)>>,
+    bytes: usize,
+}
+
+impl<'a, T> Ordered<'a, T> {
+    pub fn new(jobs: usize, budget: usize, abandoned: &'a AtomicBool) -> Self {
+        let state = Mutex::new(State { head: 0, results: VecDeque::new(), bytes: 0 });
+        Self { state, room: Condvar::new(), ready: Condvar::new(), jobs, budget, abandoned }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State<T>> {
+        self.state.lock().expect("not poisoned")
+    }
+
+    pub fn next_job(&self) -> Option<usize> {
+        let mut state = self.lock();
+        let job = state.head + state.results.len();
+        (job < self.jobs && !self.abandoned.load(Ordering::Relaxed)).then(|| {
+            state.results.push_back(VecDeque::new());
+            job
+        })
+    }
+
+    /// Waits until there is room for a result. What the consumer is waiting for always has room.
+    pub fn reserve(&self, job: usize, bytes: usize) {
+        let mut state = self.lock();
+        while state.bytes + bytes > self.budget
+            && !(job == state.head && state.results[0].is_empty())
+            && !self.abandoned.load(Ordering::Relaxed)
+        {
+            state = self.room.wait_timeout(state, POLL).expect("not poisoned").0;
+        }
+        state.bytes += bytes;
+    }
+
+    /// Gives back room for a result that did not come.
+    pub fn release(&self, bytes: usize) {
+        self.lock().bytes -= bytes;
+    }
+
+    /// Adds a result, and gives back `reserved` bytes when it is taken.
+    pub fn push(&self, job: usize, result: T, reserved: usize, last: bool) {
+        let mut state = self.lock();
+        let position = job - state.head;
+        state.results[position].push_back((result, reserved, last));
+        if position == 0 {
+            self.ready.notify_one();
+        }
+    }
+
+    /// The next result and its job; `None` after the last.
+    pub fn take(&self) -> Result<Option<(usize, T)>> {
+        let mut state = self.lock();
+        while state.head < self.jobs {
+            crate::runtime::check_interrupt()?;
+            if let Some((result, bytes, last)) = state.results.front_mut().and_then(VecDeque::pop_front) {
+                let job = state.head;
+                state.bytes -= bytes;
+                if last {
+                    state.results.pop_front();
+                    state.head += 1;
+                }
+                self.room.notify_all();
+                return Ok(Some((job, result)));
+            }
+            state = self.ready.wait_timeout(state, POLL).expect("not poisoned").0;
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,129 @@
+//! One worker process, seen from the run.
+
+use std::io::{self, BufReader, Read, Write};
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use super::protocol::{self, Request};
+use crate::dataset::flat::Decoder;
+use crate::error::{Error, Result};
+use crate::failure::{Failure, FailureKind};
+use crate::formats::PluginInfo;
+
+/// How often a waiting thread looks whether it should give up.
+pub const POLL: Duration = Duration::from_millis(50);
+const START_TIMEOUT: Duration = Duration::from_secs(120);
+
+/// A socket whose reads end at a deadline, or when the pool is abandoned.
+pub struct Answers {
+    socket: UnixStream,
+    deadline: Option<Instant>,
+    abandoned: Arc<AtomicBool>,
+}
+
+impl Read for Answers {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        loop {
+            if self.abandoned.load(Ordering::Relaxed) || self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+            {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
+            match self.socket.read(into) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                result => return result,
+            }
+        }
+    }
+}
+
+pub struct Process {
+    child: Child,
+    pub answers: BufReader<Answers>,
+    pub decoder: Decoder,
+    pub plugins: Vec<PluginInfo>,
+}
+
+impl Process {
+    pub fn start(plugin_folders: &[PathBuf], abandoned: Arc<AtomicBool>) -> Result<Self> {
+        let unstartable = |error: io::Error| Error::stopped(format!("a worker process cannot be started: {error}"));
+        let (ours, theirs) = UnixStream::pair().map_err(unstartable)?;
+        ours.set_read_timeout(Some(POLL)).map_err(unstartable)?;
+        // On Linux this is the running executable even after an upgrade has replaced its file.
+        let executable = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        let child = Command::new(executable)
+            .arg0("ndkeep")
+            .args(["__worker", "--"])
+            .args(plugin_folders)
+            .env("HDF5_USE_FILE_LOCKING", "FALSE")
+            .env("NCRCENV_IGNORE", "1")
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .map_err(unstartable)?;
+        let answers = BufReader::with_capacity(1 << 16, Answers { socket: ours, deadline: None, abandoned });
+        let mut process = Self { child, answers, decoder: Decoder::default(), plugins: Vec::new() };
+        process.allow(START_TIMEOUT);
+        let greeting: Result<Vec<PluginInfo>> = protocol::read_message(&mut process.answers)
+            .map_err(|error| unstartable(error).hint("if plugins are loaded, one may crash or hang while it starts"))?;
+        process.plugins = greeting?;
+        Ok(process)
+    }
+
+    pub fn is_alive(&mut self) -> bool {
+        matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Sets how long the reads from now on may take together.
+    pub fn allow(&mut self, time: Duration) {
+        self.answers.get_mut().deadline = Instant::now().checked_add(time);
+    }
+
+    pub fn send(&mut self, request: &Request) -> io::Result<()> {
+        let mut frame = Vec::with_capacity(512);
+        protocol::put_message(request, &mut frame);
+        self.answers.get_mut().socket.write_all(&frame)
+    }
+
+    /// Ends a worker that has stopped answering, and says what that means for its file.
+    pub fn bury(mut self, error: &io::Error, timeout: Duration) -> Failure {
+        if error.kind() == io::ErrorKind::TimedOut {
+            let timeout = humantime::format_duration(timeout);
+            return Failure::new(FailureKind::TimedOut, format!("reading it took longer than {timeout}"));
+        }
+        let status = self.end();
+        let cause = match status.map(|status| (status.signal(), status)) {
+            Some((Some(libc::SIGKILL), _)) => {
+                return Failure::new(FailureKind::Crashed, "the process that read it was killed")
+                    .hint("if memory ran out, lower --jobs or use `read.split`; the next run tries the file again");
+            }
+            Some((_, status)) => status.to_string(),
+            None => error.to_string(),
+        };
+        Failure::new(FailureKind::Crashed, format!("the process that read it died ({cause})"))
+    }
+
+    /// A process stuck in the kernel, as on a dead mount, outlives its kill, so the wait is bounded.
+    fn end(&mut self) -> Option<std::process::ExitStatus> {
+        let _ = self.child.kill();
+        (0..5000).find_map(|_| {
+            self.child.try_wait().ok().flatten().or_else(|| {
+                std::thread::sleep(Duration::from_millis(1));
+                None
+            })
+        })
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        self.end();
+    }
+}

@@ -1,0 +1,77 @@
+//! What a run and its workers say to each other, in frames of a tag, a length and a payload.
+
+use std::io::{self, Read};
+
+use arrow::buffer::{Buffer, MutableBuffer};
+use serde::{Deserialize, Serialize};
+
+use super::Shaping;
+use crate::dataset::Attributes;
+use crate::failure::{Failure, Warning};
+use crate::sources::{Digest, Fingerprint, Location};
+
+pub const MESSAGE: u64 = 1;
+/// The file's digest, and one of its parts as a flat dataset.
+pub const PART: u64 = 2;
+pub const PART_PREFIX_BYTES: usize = 32;
+
+#[derive(Serialize, Deserialize)]
+pub enum Request {
+    /// Applies to the jobs that follow, and gets no answer.
+    Shape(Box<Shaping>),
+    Do(Job),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Job {
+    pub location: Location,
+    /// What the listing saw. Anything else means that the file is still changing.
+    pub expected: Fingerprint,
+    pub task: Task,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Task {
+    Digest,
+    Read { name: String, attributes: Attributes },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Ending {
+    Done { digest: Digest, format: String, warnings: Vec<Warning> },
+    Failed(Failure),
+    StillChanging,
+}
+
+/// Appends a frame whose payload `fill` appends.
+pub fn put_frame<T>(tag: u64, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+    out.extend(tag.to_ne_bytes());
+    out.extend([0; 8]);
+    let start = out.len();
+    let result = fill(out);
+    let length = (out.len() - start) as u64;
+    out[start - 8..start].copy_from_slice(&length.to_ne_bytes());
+    result
+}
+
+pub fn put_message(message: &impl Serialize, out: &mut Vec<u8>) {
+    put_frame(MESSAGE, out, |out| serde_json::to_writer(out, message)).expect("messages are plain data");
+}
+
+/// The tag and the length of the next frame.
+pub fn read_head(input: &mut impl Read) -> io::Result<(u64, usize)> {
+    let mut head = [[0; 8]; 2];
+    input.read_exact(head.as_flattened_mut())?;
+    Ok((u64::from_ne_bytes(head[0]), u64::from_ne_bytes(head[1]) as usize))
+}
+
+pub fn read_payload(input: &mut impl Read, length: usize) -> io::Result<Buffer> {
+    let mut payload = MutableBuffer::from_len_zeroed(length);
+    input.read_exact(&mut payload)?;
+    Ok(payload.into())
+}
+
+pub fn read_message<T: serde::de::DeserializeOwned>(input: &mut impl Read) -> io::Result<T> {
+    let (_, length) = read_head(input)?;
+    Ok(serde_json::from_slice(&read_payload(input, length)?)?)
+}

@@ -1,0 +1,123 @@
+//! Divides a file into the rows that `split` asks for, and judges their size before any value is read.
+
+use std::collections::BTreeMap;
+
+use bytesize::ByteSize;
+
+use crate::cf::Planned;
+use crate::failure::{Failure, FailureKind};
+
+const MAX_PARTS: u64 = 1_000_000;
+/// Arrow's lists count their values in 32 bits.
+const MAX_VALUES: u64 = i32::MAX as u64;
+
+struct Cut {
+    dimension: String,
+    size: u64,
+    step: u64,
+}
+
+/// The split dimensions that the file has. The last one varies fastest.
+pub struct Slabs(Vec<Cut>);
+
+impl Slabs {
+    pub fn new(variables: &[(usize, Planned)], split: &BTreeMap<String, u64>, limit: u64) -> Result<Self, Failure> {
+        let mut cuts: Vec<Cut> = Vec::new();
+        for (name, size) in variables.iter().flat_map(|(_, variable)| &variable.dimensions) {
+            if let Some(&step) = split.get(name).filter(|_| cuts.iter().all(|cut| cut.dimension != *name)) {
+                cuts.push(Cut { dimension: name.clone(), size: *size, step });
+            }
+        }
+        let slabs = Self(cuts);
+        slabs.check_size(variables, limit)?;
+        if slabs.count() > MAX_PARTS {
+            let message = format!("it would be split into {} rows, and the limit is {MAX_PARTS}", slabs.count());
+            return Err(Failure::new(FailureKind::TooLarge, message).hint("take larger steps in `read.split`"));
+        }
+        Ok(slabs)
+    }
+
+    pub fn count(&self) -> u64 {
+        self.0.iter().fold(1, |count, cut| count.saturating_mul(cut.size.div_ceil(cut.step).max(1)))
+    }
+
+    /// Where a part starts along each split dimension.
+    pub fn offsets(&self, mut part: u64) -> Vec<(&str, u64)> {
+        let mut offsets = Vec::new();
+        for cut in self.0.iter().rev() {
+            let steps = cut.size.div_ceil(cut.step).max(1);
+            offsets.insert(0, (cut.dimension.as_str(), part % steps * cut.step));
+            part /= steps;
+        }
+        offsets
+    }
+
+    /// The start and count of the stored values that a variable has in the part with these offsets.
+    pub fn slab(&self, variable: &Planned, offsets: &[(&str, u64)]) -> (Vec<u64>, Vec<u64>) {
+        let (mut start, mut count) = (vec![0; variable.stored_shape.len()], variable.stored_shape.clone());
+        for (cut, &(_, offset)) in self.0.iter().zip(offsets) {
+            if let Some(axis) = variable.dimensions.iter().position(|(name, _)| *name == cut.dimension) {
+                (start[axis], count[axis]) = (offset, cut.step.min(cut.size - offset));
+            }
+        }
+        (start, count)
+    }
+
+    fn extent(&self, (name, size): &(String, u64)) -> u64 {
+        self.0.iter().find(|cut| cut.dimension == *name).map_or(*size, |cut| cut.step.min(*size))
+    }
+
+    fn values(&self, variable: &Planned) -> u64 {
+        variable.dimensions.iter().fold(1, |all, dimension| all.saturating_mul(self.extent(dimension)))
+    }
+
+    fn bytes<'a>(&self, variables: impl Iterator<Item = &'a Planned>) -> u64 {
+        variables
+            .fold(0, |sum, variable| sum.saturating_add(self.values(variable).saturating_mul(variable.decoder.width())))
+    }
+
+    fn check_size(&self, variables: &[(usize, Planned)], limit: u64) -> Result<(), Failure> {
+        let variables = variables.iter().map(|(_, variable)| variable);
+        let bytes = self.bytes(variables.clone());
+        let is_long = |variable: &&Planned| {
+            self.values(variable) > MAX_VALUES || variable.dimensions.iter().any(|d| self.extent(d) > u32::MAX.into())
+        };
+        let message = match variables.clone().find(is_long) {
+            _ if bytes > limit => {
+                format!("a row would take {} decoded, and the limit is {}", ByteSize(bytes), ByteSize(limit))
+            }
+            Some(long) => format!("{} has more than {MAX_VALUES} values in a row", long.name),
+            None => return Ok(()),
+        };
+        let largest =
+            variables.clone().max_by_key(|variable| self.bytes([*variable].into_iter())).expect("something is large");
+        let hint = match self.suggestion(variables, largest, limit) {
+            steps if steps.is_empty() => "raise `read.max_dataset_size`, or `read.drop` large variables".into(),
+            steps => format!("set `read.split: {{{}}}`, or raise `read.max_dataset_size`", steps.join(", ")),
+        };
+        Err(Failure::new(FailureKind::TooLarge, message).hint(hint))
+    }
+
+    /// Steps along the largest variable's outer dimensions that bring a row well under the limit.
+    fn suggestion<'a>(
+        &self,
+        variables: impl Iterator<Item = &'a Planned> + Clone,
+        largest: &Planned,
+        limit: u64,
+    ) -> Vec<String> {
+        let comfortable = (limit / 2).min(64 << 20);
+        let mut trial = Self(Vec::new());
+        for (name, size) in largest.dimensions.iter().filter(|(_, size)| *size > 1) {
+            trial.0.push(Cut { dimension: name.clone(), size: *size, step: *size });
+            while trial.bytes(variables.clone()) > comfortable
+                && let Some(cut) = trial.0.last_mut().filter(|cut| cut.step > 1)
+            {
+                cut.step /= 2;
+            }
+            if trial.bytes(variables.clone()) <= limit {
+                return trial.0.iter().map(|cut| format!("{}: {}", cut.dimension, cut.step)).collect();
+            }
+        }
+        Vec::new()
+    }
+}
