@@ -71,16 +71,11 @@ fn events(text: &str) -> impl Iterator<Item = Located<(Event<'_>, Position)>> {
             Err((at, Error::usage(format!("this is not valid YAML: {}", error.info())).hint(hint)))
         }
     });
-    located.filter(|event| {
+    let is_frame = |event: &Event| {
         use Event::*;
-        !matches!(
-            event,
-            Ok((
-                StreamStart | StreamEnd | DocumentStart { .. } | DocumentEnd { .. } | Comment { .. } | Anchor { .. },
-                _
-            ))
-        )
-    })
+        matches!(event, StreamStart { .. } | StreamEnd { .. } | DocumentStart { .. } | DocumentEnd { .. } | Anchor { .. })
+    };
+    located.filter(move |event| !event.as_ref().is_ok_and(|(event, _)| is_frame(event)))
 }
 
 #[derive(Clone, Copy, Default)]
@@ -117,7 +112,7 @@ impl<'a> Builder<'a> {
     /// The next item of a list or map, with its height; `None` at the end.
     fn child(&mut self, depth: usize) -> Located<Option<(Node, usize)>> {
         match self.events.next().transpose()? {
-            None | Some((Event::SequenceEnd | Event::MappingEnd, _)) => Ok(None),
+            None | Some((Event::SequenceEnd { .. } | Event::MappingEnd { .. }, _)) => Ok(None),
             Some((event, at)) => self.node(event, at, depth + 1).map(Some),
         }
     }
@@ -141,15 +136,15 @@ impl<'a> Builder<'a> {
                         .hint("put quotes around a value that starts with !"),
                 ));
             }
-            Event::Scalar { value, style, anchor_id, tag } => {
-                match (style == ScalarStyle::Plain && tag.is_none(), &*value) {
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                match (matches!(style, ScalarStyle::Plain { .. }) && tag.is_none(), &*value) {
                     (true, "" | "~" | "null" | "Null" | "NULL") => (Value::Null, anchor_id),
                     (plain, _) => (Value::Text { text: value.into_owned(), plain }, anchor_id),
                 }
             }
             Event::SequenceStart { anchor_id, .. } => (Value::List(children), anchor_id),
             Event::MappingStart { anchor_id, .. } => (Value::Map(entries(children)?), anchor_id),
-            Event::Alias { anchor_id } if self.anchors.contains_key(&anchor_id) => {
+            Event::Alias { anchor_id, .. } if self.anchors.contains_key(&anchor_id) => {
                 let (_, height, cost) = self.anchors[&anchor_id];
                 self.spend(cost, depth + height, at)?;
                 return Ok((self.anchors[&anchor_id].0.clone(), height));

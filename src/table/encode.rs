@@ -55,7 +55,7 @@ fn attribute_fields(variable: &StructArray) -> Fields {
 
 fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<(StructArray, Option<ArrayRef>)> {
     let (mut present, mut lengths, mut ranks) = (vec![false; rows], vec![0; rows], vec![0; rows]);
-    let (mut names, mut sizes, mut pieces) = (StringBuilder::new(), Vec::new(), Vec::with_capacity(cells.len()));
+    let (mut names, mut sizes, mut pieces) = (StringBuilder::new(), Vec::<u32>::new(), Vec::with_capacity(cells.len()));
     for &(row, variable, _) in cells {
         (present[row], lengths[row], ranks[row]) = (true, variable.values.len(), variable.shape.len());
         variable.header.dimensions.iter().for_each(|name| names.append_value(name));

@@ -35,12 +35,12 @@ mod versions;
 mod widen;
 mod writer;
 
-pub use cleanup::{Cleaned, CleanupOptions};
+pub use cleanup::CleanupOptions;
 pub use commit::Note;
-pub use compact::{CompactOptions, Compacted};
+pub use compact::CompactOptions;
 pub use handle::Table;
 pub use ledger::{Entry, Ledger};
-pub use overview::{Overview, Range};
+pub use overview::Range;
 pub use predicate::Predicate;
 pub use scan::{Detail, Query, Scan};
 pub use schema::SchemaChange;

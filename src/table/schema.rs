@@ -40,7 +40,7 @@ pub fn with_ids_of(table: &LanceSchema, file: &Schema) -> Result<LanceSchema> {
             let known = if in_list { known.first()? } else { &known[*positions.get(&field.name)?] };
             (field.id, field.parent_id) = (known.id, known.parent_id);
             (field.logical_type == known.logical_type).then_some(())?;
-            assign(&mut field.children, &known.children, field.logical_type.is_list())
+            assign(&mut field.children, &known.children, !field.logical_type.is_struct())
         })
     }
     let mut schema = LanceSchema::try_from(file)?;

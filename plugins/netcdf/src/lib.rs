@@ -6,6 +6,7 @@
 mod classic;
 mod gzip;
 mod library;
+mod small;
 
 use std::path::Path;
 use std::sync::LazyLock;
@@ -64,6 +65,9 @@ fn open_plain(path: &Path, head: &[u8]) -> Result<Box<dyn Reader>> {
         // This also finds truncation, where libnetcdf would read zeros.
         let file = classic::Classic::open(path)?;
         return Ok(if *FAST { Box::new(file) } else { Box::new(library::Library::open(path, None)?) });
+    }
+    if let Some(file) = FAST.then(|| small::Small::open(path)).flatten() {
+        return Ok(Box::new(file));
     }
     Ok(Box::new(library::Library::open(path, Some(ndkeep_hdf5::Tree::open(path)?))?))
 }
