@@ -9,6 +9,9 @@ use crate::error::{Error, Result};
 use crate::table::{Compression, Note, Table, TableOptions, Writer};
 use crate::workers::protocol;
 
+/// The tag of the frame that ends the datasets.
+const COMMIT: u64 = 1;
+
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Mode {
     Create,
@@ -29,7 +32,7 @@ pub struct Write {
 }
 
 impl Write {
-    /// Commits only when it is told to. Input that just ends commits nothing.
+    /// Commits only when it is told to. Input that ends in any other way commits nothing.
     pub fn run(self) -> Result<()> {
         let mut table = if self.mode == Mode::Append { self.table.open()? } else { Table::open(self.table.store()?)? };
         self.refuse_existing(&table)?;
@@ -44,8 +47,10 @@ impl Write {
         let (mut input, mut decoder, mut added) = (std::io::stdin().lock(), Decoder::default(), 0);
         loop {
             let Ok((tag, length)) = protocol::read_head(&mut input) else { return Ok(()) };
-            if tag != protocol::PART {
-                break;
+            match tag {
+                protocol::PART => {}
+                COMMIT => break,
+                _ => return Ok(()),
             }
             let fitted = writer.add(added, decoder.decode(&protocol::read_payload(&mut input, length)?)?, None)?;
             added += usize::from(fitted.is_ok());

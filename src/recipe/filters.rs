@@ -87,7 +87,7 @@ fn regex_extract(text: String, pattern: &str, group: Option<Value>) -> Result<St
     })
 }
 
-fn instant(text: &str) -> Result<DateTime<Utc>, Error> {
+pub fn instant(text: &str) -> Result<DateTime<Utc>, Error> {
     // Only a year that comes first, with four digits, is beyond doubt.
     let nanos = crate::cf::parse_instant(&text.replace('/', "-"))
         .filter(|_| text.bytes().take_while(u8::is_ascii_digit).count() >= 4);

@@ -66,7 +66,7 @@ impl Recipe {
     }
 
     fn from_tree(tree: &Node, folder: &Root, overrides: &[(String, String)]) -> Located<Self> {
-        let bare = Templates::new(chrono::Utc::now());
+        let bare = Templates::new(clock().map_err(|error| ((0, 0), error))?);
         let top = Fields::new(tree, "the recipe", None, &bare)?;
         // The version comes first, because a later language may have keys that this one lacks.
         let version = top.get("version", |text| match text.trim() {
@@ -104,6 +104,14 @@ impl Recipe {
         };
         Ok(Self { name: String::new(), digest: String::new(), root, source_options, table, steps })
     }
+}
+
+/// `NDKEEP_NOW` gives the shards of one run the same time.
+fn clock() -> Result<chrono::DateTime<chrono::Utc>> {
+    let Ok(text) = std::env::var("NDKEEP_NOW") else { return Ok(chrono::Utc::now()) };
+    filters::instant(&text).map_err(|_| {
+        Error::usage(format!("NDKEEP_NOW is `{text}`, which is not a time")).hint("write it like 2026-01-31T06:00:00Z")
+    })
 }
 
 pub fn location(text: &str, folder: &Root) -> Result<String> {

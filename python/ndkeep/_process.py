@@ -1,0 +1,147 @@
+"""Runs the executable, and makes sure that no process outlives its use."""
+
+import contextlib
+import functools
+import importlib.metadata
+import json
+import os
+import shutil
+import subprocess
+import tempfile
+import warnings
+import weakref
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import IO, Any, Self, cast
+
+from ._errors import NdkeepError, NdkeepWarning, UsageError, explained, printable
+
+StrPath = str | os.PathLike[str]
+
+
+@functools.cache
+def _installed() -> str | None:
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        for file in importlib.metadata.files("ndkeep") or []:
+            if file.name == "ndkeep" and os.path.isfile(path := str(file.locate())):
+                return path
+    return shutil.which("ndkeep")
+
+
+def executable() -> str:
+    """The one that was installed with this package, unless NDKEEP_EXECUTABLE names another."""
+    if found := os.environ.get("NDKEEP_EXECUTABLE") or _installed():
+        return found
+    raise NdkeepError(explained("the ndkeep executable is missing", "install the package with pip"))
+
+
+def environment(**extra: str) -> dict[str, str]:
+    return {**os.environ, "NDKEEP_FOR_PYTHON": "1", **extra}
+
+
+def flags(**options: object) -> list[str]:
+    """Each option as `--name=value`, so that no value can pass for a flag. A list repeats its flag."""
+    arguments = []
+    for name, given in options.items():
+        flag = "--" + name.replace("_", "-")
+        for value in given if isinstance(given, list) else [given]:
+            if value is not None and value is not False:
+                arguments.append(flag if value is True else f"{flag}={value}")
+    return arguments
+
+
+class Messages:
+    """What the executable says on standard error."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+        self._error: dict[str, Any] | None = None
+        self._other = ""
+
+    def take(self, line: bytes) -> dict[str, Any] | None:
+        """Returns the progress that the line tells, if any."""
+        if not line.startswith(b'{"'):
+            self._other += line.decode(errors="replace")
+            return None
+        message = json.loads(line)
+        self._error = message.get("error", self._error)
+        if "warning" in message:
+            self.warnings.append(printable(message["warning"]["message"]))
+        return cast("dict[str, Any] | None", message.get("progress"))
+
+    def error(self, exit_code: int) -> NdkeepError:
+        kind = UsageError if exit_code == 2 else NdkeepError
+        if self._error:
+            return kind(explained(self._error["message"], self._error["hint"], self._error.get("excerpt")))
+        return kind(self._other.strip() or f"ndkeep ended with status {exit_code}")
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a table is, and what it takes to reach it."""
+
+    uri: str
+    storage_options: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def of(cls, uri: StrPath, storage_options: Mapping[str, object] | None) -> Self:
+        text = os.fspath(uri)
+        options = {name: as_text(value) for name, value in (storage_options or {}).items()}
+        return cls(text if "://" in text else os.path.abspath(os.path.expanduser(text)), options)
+
+    def start(self, command: str, arguments: Sequence[str]) -> "Process":
+        extra = {"NDKEEP_STORAGE_OPTIONS": json.dumps(self.storage_options)} if self.storage_options else {}
+        return Process([command, *arguments, "--", self.uri], environment(**extra))
+
+    def call(self, command: str, arguments: Sequence[str]) -> bytes:
+        with self.start(command, arguments) as process:
+            output = process.output.read()
+            for message in process.finish():
+                warnings.warn(message, NdkeepWarning, stacklevel=3)
+        return output
+
+
+def as_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _end(child: subprocess.Popen[bytes], *files: IO[bytes]) -> None:
+    child.kill()
+    child.wait()
+    for file in files:
+        with contextlib.suppress(BrokenPipeError):
+            file.close()
+
+
+class Process:
+    """A command with pipes to it. Closing or dropping this ends it."""
+
+    def __init__(self, arguments: Sequence[str], variables: Mapping[str, str]) -> None:
+        self._stderr = tempfile.TemporaryFile()  # noqa: SIM115 (closed with the process)
+        # In a session of its own, it is spared the interrupts that are meant for a cell.
+        self._child = subprocess.Popen(
+            [executable(), *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._stderr,
+            env=variables,
+            start_new_session=True,
+        )
+        self.input, self.output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
+        self.close = weakref.finalize(self, _end, self._child, self.input, self.output, self._stderr)
+
+    def finish(self) -> list[str]:
+        """Waits for the end, and raises unless it was a success. Returns the warnings."""
+        exit_code, messages = self._child.wait(), Messages()
+        self._stderr.seek(0)
+        for line in self._stderr:
+            messages.take(line)
+        if exit_code != 0:
+            raise messages.error(exit_code)
+        return messages.warnings
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

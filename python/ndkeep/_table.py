@@ -1,0 +1,158 @@
+"""A table at one of its versions."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from . import _html
+from ._errors import UsageError, explained
+from ._process import Place, StrPath, flags
+from ._run import run
+from ._scan import Scan, read_stream
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+Names = Sequence[str] | None
+
+
+class _Version(int):
+    """Lets scripts write `table.version` or `table.version()`."""
+
+    def __call__(self) -> int:
+        return int(self)
+
+
+def _literal(text: str) -> str:
+    """A template that gives exactly this text."""
+    return "{{ " + json.dumps(text, ensure_ascii=False) + " }}"
+
+
+class Table:
+    """Comes from `open`. It stays at its version while others write, and follows its own changes."""
+
+    def __init__(self, place: Place, version: int | str | None) -> None:
+        self._place = place
+        self._go_to(version)
+
+    def _go_to(self, version: int | str | None) -> None:
+        self._brief = json.loads(self._place.call("info", flags(brief=True, version=version)))
+
+    @property
+    def uri(self) -> str:
+        return self._place.uri
+
+    @property
+    def version(self) -> _Version:
+        return _Version(self._brief["version"])
+
+    def count_rows(self) -> int:
+        return int(self._brief["datasets"])
+
+    def variables(self) -> list[str]:
+        return list(self._brief["variables"])
+
+    def checkout(self, version: int | str) -> "Table":
+        """The table at the version with this number or tag."""
+        return Table(self._place, version)
+
+    def _query(self, project: Names, **options: object) -> list[str]:
+        names = None if project is None else [project] if isinstance(project, str) else list(project) or [""]
+        return flags(version=self.version, project=names, **options)
+
+    def scan(
+        self,
+        project: Names = None,
+        filter: str | None = None,
+        prune: str | None = None,
+        limit: int | None = None,
+        batch_size: int | None = None,
+        batch_size_bytes: int | None = None,
+    ) -> Scan:
+        """The datasets that pass `prune` and `filter`, with the variables in `project`, in table order."""
+        query = self._query(
+            project, filter=filter, prune=prune, batch_size=batch_size, batch_size_bytes=batch_size_bytes
+        )
+        if project is not None or filter is not None or prune is not None:
+            # A wrong query raises here, and not inside whoever consumes the scan.
+            self._place.call("scan", [*query, *flags(limit=0)])
+        return Scan(self._place, [*query, *flags(limit=limit)])
+
+    def to_pandas(
+        self,
+        project: Names = None,
+        filter: str | None = None,
+        prune: str | None = None,
+        limit: int | None = None,
+        where: str | None = None,
+    ) -> "pd.DataFrame":
+        """A row for each point of the variables in `project`. `where` chooses among the points."""
+        if filter is not None or prune is not None:
+            self.scan(project, filter, prune)  # For its warnings.
+        query = self._query(project, filter=filter, prune=prune, limit=limit, where=where, format="points")
+        points = read_stream(self._place.start("scan", query)).read_all()
+        frame: pd.DataFrame = points.to_pandas(split_blocks=True, self_destruct=True)
+        return frame
+
+    def read(self, source_file: str, project: Names = None) -> "xr.Dataset":
+        """The dataset of the file with this name, or key. The rows of a split file are put together."""
+        from ._to_xarray import join, offsets
+
+        quoted = "'" + source_file.replace("'", "''") + "'"
+        parts = [row.to_xarray() for row in self.scan(project, f"__global_attrs__.source_file = {quoted}")]
+        if not parts:
+            parts = [row.to_xarray() for row in self.scan(project, f"__stats__source.key = {quoted}")]
+        if not parts:
+            raise UsageError(explained(f"no dataset is from {source_file}", "`scan(project=[])` lists them"))
+        if len({tuple(offsets(part).items()) for part in parts}) < len(parts):
+            raise UsageError(explained(f"several files are called {source_file}", "give the key of one"))
+        return join(parts)
+
+    def delete(self, filter: str) -> int:
+        """Deletes the matching datasets from the newest version, and returns how many."""
+        result = json.loads(self._place.call("delete", flags(filter=filter, json=True)))
+        self._go_to(result["version"])
+        return int(result["deleted"])
+
+    def compact(self, target_fragment_bytes: int | None = None) -> dict[str, int]:
+        """Merges the small fragments of the newest version, and drops its deleted rows."""
+        return self._step("compact", {"target_fragment_size": target_fragment_bytes})
+
+    def cleanup_old_versions(self, older_than: timedelta | str = timedelta(days=7)) -> dict[str, int]:
+        """Frees the versions that were superseded longer ago than `older_than`."""
+        return self._step("cleanup", {"older_than": older_than})
+
+    def _step(self, kind: str, options: Mapping[str, object]) -> dict[str, int]:
+        secrets = {name: _literal(value) for name, value in self._place.storage_options.items()}
+        table = {"uri": _literal(self.uri), "create": False, "storage_options": secrets}
+        report = run({"version": 1, "table": table, "steps": [{kind: options}]})
+        report.raise_for_status()
+        self._go_to(report.version_after)
+        return dict(report.steps[0].result)
+
+    def plot_coverage(self) -> "Figure":
+        """Draws where and when the datasets are, from the stats alone. Needs `ndkeep[plot]`."""
+        from ._coverage import plot
+
+        lines = self._place.call("info", flags(coverage=True, version=self.version)).splitlines()
+        return plot([json.loads(line) for line in lines])
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.scan().__arrow_c_stream__(requested_schema)
+
+    def __repr__(self) -> str:
+        return f"<ndkeep.Table {self.uri!r}, version {self.version}, {self.count_rows()} datasets>"
+
+    def _repr_html_(self) -> str:
+        overview: dict[str, Any] = json.loads(self._place.call("info", flags(json=True, version=self.version)))
+        return _html.of_table(self.uri, overview)
+
+
+def open(
+    uri: StrPath, version: int | str | None = None, *, storage_options: Mapping[str, object] | None = None
+) -> Table:
+    """The table at its newest version, or at the one with this number or tag."""
+    return Table(Place.of(uri, storage_options), version)
