@@ -10,10 +10,11 @@ use std::io::Read;
 use std::path::Path;
 
 use hdf5_reader::btree_v2::BTreeV2Header;
+use hdf5_reader::group::Group;
 use hdf5_reader::messages::HdfMessage;
 use hdf5_reader::messages::datatype::StringSize;
 use hdf5_reader::messages::layout::DataLayout;
-use hdf5_reader::{ByteOrder, Dataset, Datatype, Group, Hdf5File};
+use hdf5_reader::{ByteOrder, Dataset, Datatype, Hdf5File};
 use ndkeep_plugin::{Describer, Dimension, Owner, Result, Slab, Type, Values};
 
 use crate::Reader;
