@@ -1,1 +1,24 @@
+//! Everything here goes through the real executable, real files and real tables.
 
+mod casting;
+mod crashes;
+mod decoding;
+mod failures;
+mod model;
+mod plan;
+mod plugins;
+mod points;
+mod policies;
+mod pruning;
+mod queries;
+mod races;
+mod read_options;
+mod rebuild;
+mod recipes;
+mod reports;
+mod sources;
+mod split;
+mod support;
+mod sync;
+mod upkeep;
+mod versions;

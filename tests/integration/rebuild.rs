@@ -1,0 +1,73 @@
+//! `run --rebuild`.
+
+use crate::support::*;
+
+const REBUILD: [&str; 4] = ["run", "recipe.yaml", "--json", "--rebuild"];
+
+#[test]
+fn readers_see_the_old_table_until_one_commit_and_restore_brings_it_back() {
+    let site = Site::loaded(INGEST, [("a.nc", 1), ("b.nc", 2)]);
+    site.profile("in/a.nc", 3);
+    site.profile("fix/b.nc", 4);
+    site.recipe(
+        "read: {attributes: {edition: 2}}
+steps: [ingest: {files: 'in/*'}, correct: {files: 'fix/*'}, check: {min_datasets: 2}, tag: {tag: new}]",
+    );
+    let rebuild = site.pause("before-swap", &REBUILD);
+    assert_eq!(site.contents(), holding([("a.nc", 1), ("b.nc", 2)]));
+    rebuild.resume().exits(0);
+    assert_eq!((site.versions(), site.contents()), (vec![1, 2], holding([("a.nc", 3), ("b.nc", 4)])));
+    assert_eq!(site.names(&["--version", "new", "--filter", "__global_attrs__.edition = 2"]).len(), 2);
+    site.run_idle().exits(0).omits("options_changed");
+    assert_eq!(site.files("t.lance/_ndkeep/writers").len(), 0);
+    site.on_table("restore", &["1"]).exits(0);
+    assert_eq!(site.contents(), holding([("a.nc", 1), ("b.nc", 2)]));
+}
+
+#[test]
+fn nothing_is_swapped_in_after_a_failed_check_a_failed_file_or_a_waiting_one() {
+    let site = Site::loaded(INGEST, [("a.nc", 1)]);
+    site.profile("in/b.nc", 2);
+    site.write("bad/c.nc", "");
+    for (steps, said) in [
+        ("ingest: {files: 'in/*'}, check: {min_datasets: 3}", "min_datasets"),
+        ("ingest: {files: ['in/*', 'bad/*']}", "1 file(s) failed"),
+        ("ingest: {files: 'in/*', min_age: 1h}", "waiting"),
+    ] {
+        site.recipe(&format!("steps: [{steps}]"));
+        site.ndkeep(&REBUILD).exits(1).says(said).omits("\"outcome\":\"added\"");
+        assert_eq!(site.versions(), [1]);
+    }
+    site.recipe("steps: [ingest: {files: ['in/*', 'bad/*'], allowed_failures: 1}]");
+    site.ndkeep(&REBUILD).exits(0);
+    assert_eq!(site.contents().len(), 2);
+}
+
+#[test]
+fn losing_or_reverting_a_row_without_a_source_needs_force() {
+    let site = Site::loaded("steps: [ingest: {files: 'in/*'}, correct: {files: 'fix/*', optional: true}]", [("a", 1), ("b", 2)]);
+    site.profile("fix/a", 3);
+    site.run().exits(0);
+    site.remove("fix");
+    site.remove("in/b");
+    site.ndkeep(&REBUILD).exits(1).says("2 dataset(s)").says("--force");
+    assert_eq!(site.contents(), holding([("a", 3), ("b", 2)]));
+    site.run_with(&["--rebuild", "--force"]).exits(0);
+    assert_eq!(site.contents(), holding([("a", 1)]));
+}
+
+#[test]
+fn another_writers_commit_stops_it() {
+    for has_table in [true, false] {
+        let site = Site::new(INGEST);
+        site.profile("in/a.nc", 1);
+        if has_table {
+            site.run().exits(0);
+        }
+        let rebuild = site.pause("before-swap", &REBUILD);
+        site.profile("in/b.nc", 2);
+        site.run().exits(0);
+        rebuild.resume().exits(1).says("another writer");
+        assert_eq!(site.contents(), holding([("a.nc", 1), ("b.nc", 2)]));
+    }
+}

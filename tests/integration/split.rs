@@ -1,0 +1,61 @@
+//! Files that are too large for one row.
+
+use crate::support::*;
+
+fn grid(site: &Site, kind: &str, steps: usize) {
+    let values: Vec<String> = (0..2 * steps).map(|value| value.to_string()).collect();
+    let cdl = format!(
+        "dimensions: time = UNLIMITED; x = 2; variables: int x(x); short v(time, x); data: x = 8, 9; v = {};",
+        values.join(", ")
+    );
+    site.netcdf("in/a.nc", kind, &cdl);
+}
+
+#[test]
+fn each_row_has_one_slab_and_the_whole_of_the_rest() {
+    for kind in ["classic", "netCDF-4"] {
+        let site = Site::new(&format!("read: {{split: {{time: 2, absent: 1}}}}\n{SYNC}"));
+        grid(&site, kind, 5);
+        site.run().exits(0).lists(&["in/a.nc added"]);
+        let row = |row: &Value| {
+            json!([row["attrs"]["split_offset_time"], row["variables"]["v"]["values"], row["variables"]["x"]["values"]])
+        };
+        let expected = json!([[0, [0, 1, 2, 3], [8, 9]], [2, [4, 5, 6, 7], [8, 9]], [4, [8, 9], [8, 9]]]);
+        assert_eq!(Value::from_iter(site.scan(&[]).iter().map(row)), expected);
+        site.on_table("scan", &["--format", "csv", "--project", "v"]).says("a.nc,4,1,9\n");
+    }
+}
+
+#[test]
+fn the_rows_of_a_file_are_replaced_and_deleted_together() {
+    let site = Site::new("read: {split: {time: 1, x: 1}}\nsteps: [sync: {files: 'in/*', commit_every: 1}]");
+    for steps in [3, 2] {
+        grid(&site, "classic", steps);
+        site.run().exits(0);
+        assert_eq!(site.names(&[]).len(), 2 * steps);
+    }
+    site.on_table("verify", &["--recipe", "recipe.yaml"]).exits(0);
+    site.on_table("delete", &["--filter", "v.values[1] = 3"]).exits(0);
+    assert_eq!((site.versions(), site.names(&[]).len()), (vec![1, 2, 3], 0));
+}
+
+#[test]
+fn a_file_past_the_limit_gets_a_hint_that_works() {
+    let site = Site::new(&format!("read: {{max_dataset_size: 200B}}\n{INGEST}"));
+    grid(&site, "classic", 100);
+    let report = site.run().exits(3).lists(&["in/a.nc too_large"]).json();
+    let hint = report["steps"][0]["files"][0]["error"]["hint"].as_str().unwrap();
+    let split = hint.split('`').nth(1).unwrap().strip_prefix("read.").unwrap();
+    site.recipe(&format!("read: {{max_dataset_size: 200B, {split}}}\n{INGEST}"));
+    site.run().exits(0).lists(&["in/a.nc added"]);
+}
+
+#[test]
+fn a_file_that_fails_in_a_late_slab_leaves_no_rows() {
+    let site = Site::new(&format!("read: {{split: {{depth: 1}}}}\n{INGEST}"));
+    site.plugin("tests/fixtures/faulty.c", &[]);
+    site.write("in/a", "fault:late");
+    site.write("in/b", "fault:none");
+    site.run().exits(3).lists(&["in/a corrupt", "in/b added"]);
+    assert_eq!(site.names(&[]), ["b"; 4]);
+}
