@@ -47,12 +47,11 @@ impl Points {
         scan.remember_rows()?;
         let mut dimensions = IndexSet::new();
         scan.for_each_dataset(Detail::Shapes, |dataset| {
-            let all = widest(&dataset)?.into_iter().flat_map(|variable| &variable.header.dimensions);
-            all.filter(|name| !dimensions.contains(*name))
-                .cloned()
-                .collect::<Vec<_>>()
-                .into_iter()
-                .for_each(|name| drop(dimensions.insert(name)));
+            for name in widest(&dataset)?.into_iter().flat_map(|variable| &variable.header.dimensions) {
+                if !dimensions.contains(name) {
+                    dimensions.insert(name.clone());
+                }
+            }
             Ok(())
         })?;
 

@@ -73,7 +73,10 @@ fn events(text: &str) -> impl Iterator<Item = Located<(Event<'_>, Position)>> {
     });
     let is_frame = |event: &Event| {
         use Event::*;
-        matches!(event, StreamStart { .. } | StreamEnd { .. } | DocumentStart { .. } | DocumentEnd { .. } | Anchor { .. })
+        matches!(
+            event,
+            StreamStart { .. } | StreamEnd { .. } | DocumentStart { .. } | DocumentEnd { .. } | Anchor { .. }
+        )
     };
     located.filter(move |event| !event.as_ref().is_ok_and(|(event, _)| is_frame(event)))
 }

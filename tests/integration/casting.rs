@@ -83,7 +83,8 @@ fn a_filter_on_a_name_with_siblings_warns_and_pruning_sees_them() {
 #[test]
 fn an_attribute_never_fails_a_file() {
     let site = site_with("casting: exact", 1);
-    let cases = [("", json!(null)), ("1", json!(1)), ("1.5", json!(1.5)), ("\"a\"", json!("a")), ("1, 2", json!([1, 2]))];
+    let cases =
+        [("", json!(null)), ("1", json!(1)), ("1.5", json!(1.5)), ("\"a\"", json!("a")), ("1, 2", json!([1, 2]))];
     for (number, (typed, _)) in cases.iter().enumerate() {
         let attributes = if typed.is_empty() { String::new() } else { format!("x:flag = {typed}; :flag = {typed};") };
         site.netcdf(format!("in/{number}.nc"), "classic", &format!("variables: int x; {attributes} data: x = 1;"));
@@ -113,7 +114,8 @@ fn names_that_lance_reserves_are_stored_and_found_under_their_real_names() {
     for (number, name) in names.iter().enumerate() {
         let quoted = format!("`{}`", name.replace('`', "``"));
         let filter = format!("{quoted}.values[1] = {number} AND {quoted}.attrs.`a.b` = 1");
-        let rows = site.scan(&["--project", name, "--filter", &filter, "--prune", &format!("{quoted}.values = {number}")]);
+        let rows =
+            site.scan(&["--project", name, "--filter", &filter, "--prune", &format!("{quoted}.values = {number}")]);
         assert_eq!(rows[0]["variables"][name]["values"], json!([number]), "{name}");
     }
 }

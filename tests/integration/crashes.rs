@@ -4,7 +4,8 @@ use std::os::unix::process::CommandExt;
 
 use crate::support::*;
 
-const STAGES: [&str; 6] = ["data-written", "batch-read", "before-commit", "manifest-written", "manifest-linked", "after-commit"];
+const STAGES: [&str; 6] =
+    ["data-written", "batch-read", "before-commit", "manifest-written", "manifest-linked", "after-commit"];
 const BATCHES: &str = "steps: [sync: {files: 'in/*', commit_every: 2}]";
 
 fn tidy(site: &Site) {
@@ -16,7 +17,9 @@ fn tidy(site: &Site) {
 fn after_a_kill_at_any_stage_the_table_is_whole_and_the_next_run_finishes() {
     for stage in STAGES {
         // The first commit creates the table, replaces a row, adds a field, or widens a column.
-        for (has_table, kind, extra) in [(false, "short", ""), (true, "short", ""), (true, "short", "DOXY"), (true, "int", "")] {
+        for (has_table, kind, extra) in
+            [(false, "short", ""), (true, "short", ""), (true, "short", "DOXY"), (true, "int", "")]
+        {
             let (site, mark) = (Site::new(BATCHES), if kind == "int" { 70_000 } else { 2 });
             if has_table {
                 site.typed_profile("in/a", "short", 1, "");
@@ -41,7 +44,9 @@ fn after_a_kill_at_any_stage_the_table_is_whole_and_the_next_run_finishes() {
 
 #[test]
 fn a_killed_compaction_or_rebuild_changes_no_row() {
-    for (stage, rebuild) in [("data-written", false), ("manifest-linked", false), ("after-commit", true), ("before-swap", true)] {
+    for (stage, rebuild) in
+        [("data-written", false), ("manifest-linked", false), ("after-commit", true), ("before-swap", true)]
+    {
         let site = Site::loaded(BATCHES, [("a", 1), ("b", 2), ("c", 3)]);
         site.recipe("steps: [sync: {files: 'in/*'}, compact]");
         site.pause(stage, &["run", "recipe.yaml", if rebuild { "--rebuild" } else { "--json" }]).kill();
@@ -97,7 +102,8 @@ fn a_full_disk_stops_the_run_cleanly() {
         Ok(())
     };
     // SAFETY: the closure makes one system call.
-    Outcome::of(unsafe { site.command(&RUN).pre_exec(limit_files) }).exits(1).says("free space").lists(&[]);
+    let outcome = unsafe { Outcome::of(site.command(&RUN).pre_exec(limit_files)) };
+    outcome.exits(1).says("free space").lists(&[]);
     assert_eq!((site.contents(), site.files("t.lance/data").len()), (holding([("a", 1)]), 1));
     site.run().exits(0).lists(&["in/a replaced"]);
 }

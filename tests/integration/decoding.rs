@@ -13,7 +13,8 @@ fn store_with(read: &str, kind: &str, cdl: &str) -> Stored {
     site.netcdf("in/a.nc", kind, cdl);
     let warnings = site.run().exits(0).json()["steps"][0]["files"][0]["warnings"].to_string();
     let variables = site.info()["variables"].as_array().unwrap().clone();
-    let types = variables.iter().map(|found| (found["name"].as_str().unwrap().to_owned(), found["type"].clone())).collect();
+    let types =
+        variables.iter().map(|found| (found["name"].as_str().unwrap().to_owned(), found["type"].clone())).collect();
     site.verify();
     Stored { row: site.scan(&[]).remove(0), types, warnings }
 }

@@ -13,7 +13,9 @@ fn each_bad_file_fails_alone() {
     site.write("in/empty.nc", "");
     site.write("in/page.nc", "<!DOCTYPE html><title>503</title>");
     site.write("in/cut.nc", site.read("in/a.nc").split_last().unwrap().1);
-    ["abort", "hang", "kill", "short"].iter().for_each(|fault| site.write(format!("in/{fault}.nc"), format!("fault:{fault}")));
+    ["abort", "hang", "kill", "short"]
+        .iter()
+        .for_each(|fault| site.write(format!("in/{fault}.nc"), format!("fault:{fault}")));
     let outcome = site.run_unprivileged().exits(3).says("HTML").lists(&[
         "in/a.nc added",
         "in/abort.nc crashed",
@@ -56,7 +58,8 @@ fn missing_padding_after_the_last_value_is_fine() {
 
 #[test]
 fn allowed_failures_decide_the_exit_code() {
-    let site = Site::new("vars: {n: x}\nsteps: [ingest: {files: 'in/*', allowed_failures: '{{ n }}'}, tag: {tag: ran}]");
+    let site =
+        Site::new("vars: {n: x}\nsteps: [ingest: {files: 'in/*', allowed_failures: '{{ n }}'}, tag: {tag: ran}]");
     ["in/a.nc", "in/b.nc", "in/c.nc"].iter().for_each(|path| site.profile(path, 1));
     site.write("in/d.nc", "");
     for (allowed, code) in [("0", 3), ("1", 0), ("24%", 3), ("25%", 0)] {

@@ -3,7 +3,8 @@
 use crate::support::*;
 
 const PLAN: [&str; 3] = ["plan", "recipe.yaml", "--json"];
-const STEPS: &str = "steps: [sync: {files: 'in/*'}, correct: {files: 'fix/*', optional: true}, check: {min_datasets: 1},
+const STEPS: &str =
+    "steps: [sync: {files: 'in/*'}, correct: {files: 'fix/*', optional: true}, check: {min_datasets: 1},
   compact, tag: {tag: latest, move: true}, cleanup: {older_than: 0s}]";
 
 fn table_files(site: &Site) -> Vec<(std::path::PathBuf, Vec<u8>)> {

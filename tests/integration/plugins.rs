@@ -11,7 +11,8 @@ fn the_example_in_c_adds_a_format() {
     site.plugin("plugins/api/examples/hgt.c", &[]);
     site.rename("plugins", "mine");
     site.run_with(&["--plugin-dir", "mine"]).exits(3).lists(&["in/N00E000.hgt truncated", "in/S10W004.hgt added"]);
-    let values = |name: &str| Value::from_iter(site.scan(&[]).iter().map(|row| row["variables"][name]["values"].clone()));
+    let values =
+        |name: &str| Value::from_iter(site.scan(&[]).iter().map(|row| row["variables"][name]["values"].clone()));
     assert_eq!(values("elevation"), json!([[1, 2, 3, 4, null, 6], [7, 8, -9]]));
     assert_eq!(values("lat"), json!([[-9.0, -9.5], [-10.0]]));
 }

@@ -8,7 +8,12 @@ use crate::support::*;
 
 /// Each variable's declaration, its values in CDL, and the constants to compare it with.
 const VARIABLES: [(&str, &str, &[&str], &[&str]); 6] = [
-    ("f", "float f(n);", &["55.1", "0.1", "-0.3", "16777216", "_", "Infinityf"], &["55.1", "0.1", "-0.3", "16777217", "0"]),
+    (
+        "f",
+        "float f(n);",
+        &["55.1", "0.1", "-0.3", "16777216", "_", "Infinityf"],
+        &["55.1", "0.1", "-0.3", "16777217", "0"],
+    ),
     ("d", "double d(n);", &["55.1", "0.1", "-0.0", "1e300", "NaN"], &["55.1", "0.10000000000000002", "0", "1e300"]),
     ("s", "short s(n); s:_FillValue = 0s;", &["14", "15", "-15", "_"], &["14.5", "14", "15.0", "-14.5", "70000"]),
     ("l", "int64 l(n);", &["9007199254740993", "-1", "7"], &["9007199254740992", "9007199254740993", "7.5", "-1"]),
@@ -24,7 +29,8 @@ const VARIABLES: [(&str, &str, &[&str], &[&str]); 6] = [
 /// Two values of each variable, or none.
 fn dataset() -> impl Strategy<Value = String> {
     let variables = VARIABLES.map(|(name, declaration, values, _)| {
-        let parts = [select(values), select(values)].prop_map(move |two| (declaration, format!("{name} = {};", two.join(", "))));
+        let parts = [select(values), select(values)]
+            .prop_map(move |two| (declaration, format!("{name} = {};", two.join(", "))));
         proptest::option::weighted(0.8, parts)
     });
     variables.prop_map(|variables| {
@@ -36,12 +42,15 @@ fn dataset() -> impl Strategy<Value = String> {
 /// `@` stands where `.values` may go.
 fn condition() -> impl Strategy<Value = String> {
     let comparison = select(&VARIABLES[..]).prop_flat_map(|(name, _, _, constants)| {
-        let forms = select(&["# > $", "# >= $", "# < $", "# <= $", "# = $", "$ < #", "# BETWEEN $ AND %", "# IN ($, %)"][..]);
-        (forms, select(constants), select(constants))
-            .prop_map(move |(form, one, other)| form.replace('#', &format!("{name}@")).replace('$', one).replace('%', other))
+        let forms =
+            select(&["# > $", "# >= $", "# < $", "# <= $", "# = $", "$ < #", "# BETWEEN $ AND %", "# IN ($, %)"][..]);
+        (forms, select(constants), select(constants)).prop_map(move |(form, one, other)| {
+            form.replace('#', &format!("{name}@")).replace('$', one).replace('%', other)
+        })
     });
     comparison.prop_recursive(2, 4, 2, |inner| {
-        (inner.clone(), select(&["AND", "OR"][..]), inner).prop_map(|(left, both, right)| format!("({left} {both} {right})"))
+        (inner.clone(), select(&["AND", "OR"][..]), inner)
+            .prop_map(|(left, both, right)| format!("({left} {both} {right})"))
     })
 }
 
@@ -55,7 +64,8 @@ fn pruning_keeps_every_dataset_that_a_full_read_matches() {
     let (matched, pruned) = (std::cell::Cell::new(0), std::cell::Cell::new(0));
     let check = |condition: String| {
         let kept = site.names(&["--prune", &condition.replace('@', ".values")]);
-        let points = site.on_table("scan", &["--format", "csv", "--where", &condition.replace('@', "")]).exits(0).stdout;
+        let points =
+            site.on_table("scan", &["--format", "csv", "--where", &condition.replace('@', "")]).exits(0).stdout;
         for point in points.lines().skip(1) {
             prop_assert!(kept.iter().any(|name| point.starts_with(&format!("{name},"))), "{condition} dropped {point}");
             matched.set(matched.get() + 1);

@@ -14,7 +14,8 @@ const STATIONS: [(&str, f64, f64, usize, &str); 6] = [
 ];
 
 fn cruises(table: &str) -> Site {
-    let site = Site::new(&format!("table: {{uri: t.lance, {table}}}\nsteps: [ingest: {{files: 'in/*', commit_every: 4}}]"));
+    let site =
+        Site::new(&format!("table: {{uri: t.lance, {table}}}\nsteps: [ingest: {{files: 'in/*', commit_every: 4}}]"));
     for (station, latitude, longitude, levels, day) in STATIONS {
         let temperatures: Vec<String> = (0..levels).map(|level| (15.0 - level as f64 / 10.0).to_string()).collect();
         let cdl = format!(
@@ -101,13 +102,15 @@ fn a_projection_keeps_the_global_attributes() {
 
 #[test]
 fn without_stats_pruning_keeps_everything_and_says_so() {
-    let outcome = cruises("stats: false").on_table("scan", &["--prune", "LATITUDE.values > 99"]).exits(0).says("no stats");
+    let outcome =
+        cruises("stats: false").on_table("scan", &["--prune", "LATITUDE.values > 99"]).exits(0).says("no stats");
     assert_eq!(outcome.stdout.lines().count(), 6);
 }
 
 #[test]
 fn the_arrow_stream_has_none_of_our_columns() {
-    let output = cruises("compression: none").command(&["scan", TABLE, "--format", "arrow", "--project", "TEMP"]).output();
+    let output =
+        cruises("compression: none").command(&["scan", TABLE, "--format", "arrow", "--project", "TEMP"]).output();
     let stream = arrow::ipc::reader::StreamReader::try_new(std::io::Cursor::new(output.unwrap().stdout), None).unwrap();
     let names: Vec<String> = stream.schema().fields().iter().map(|field| field.name().clone()).collect();
     assert_eq!(names, ["TEMP", "__global_attrs__"]);

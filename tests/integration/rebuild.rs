@@ -45,7 +45,10 @@ fn nothing_is_swapped_in_after_a_failed_check_a_failed_file_or_a_waiting_one() {
 
 #[test]
 fn losing_or_reverting_a_row_without_a_source_needs_force() {
-    let site = Site::loaded("steps: [ingest: {files: 'in/*'}, correct: {files: 'fix/*', optional: true}]", [("a", 1), ("b", 2)]);
+    let site = Site::loaded(
+        "steps: [ingest: {files: 'in/*'}, correct: {files: 'fix/*', optional: true}]",
+        [("a", 1), ("b", 2)],
+    );
     site.profile("fix/a", 3);
     site.run().exits(0);
     site.remove("fix");

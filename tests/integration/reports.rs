@@ -47,7 +47,9 @@ fn names_and_attributes_stay_text() {
     site.profile(&format!("in/{NASTY}"), 1);
     site.write(format!("in/{NASTY}.bad"), "");
     assert_eq!(site.run_with(&FILES).exits(3).files()[0], format!("in/{NASTY} added"));
-    for (path, escaped) in [("r.xml", "&lt;script&gt;"), ("out/r.HTML", "&lt;script&gt;"), ("r.md", "\\|\\*\\[a\\]\\(b\\)\\\\n")] {
+    for (path, escaped) in
+        [("r.xml", "&lt;script&gt;"), ("out/r.HTML", "&lt;script&gt;"), ("r.md", "\\|\\*\\[a\\]\\(b\\)\\\\n")]
+    {
         let text = site.text(path);
         assert!(text.contains(escaped) && !text.contains("<script>") && !text.contains('\u{1b}'), "{text}");
     }

@@ -17,7 +17,11 @@ fn only_datasets_that_its_patterns_cover_and_no_step_lists_are_removed() {
     site.set_age("in/broken", DAY);
     site.profile("in/young", 2);
     site.recipe("steps: [sync: {files: 'in/*', exclude: excluded, min_age: 1h}, correct: {files: 'fix/*'}]");
-    site.run_with(&["--only", "sync"]).exits(3).lists(&["in/broken unknown_format", "in/gone removed", "in/young waiting"]);
+    site.run_with(&["--only", "sync"]).exits(3).lists(&[
+        "in/broken unknown_format",
+        "in/gone removed",
+        "in/young waiting",
+    ]);
     assert_eq!(site.names(&[]), ["broken", "excluded", "listed", "young", "foreign"]);
 }
 

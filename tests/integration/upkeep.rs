@@ -3,7 +3,10 @@
 use crate::support::*;
 
 fn four_versions() -> Site {
-    Site::loaded("steps: [ingest: {files: 'in/*', commit_every: 1}]", [("a.nc", 1), ("b.nc", 2), ("c.nc", 3), ("d.nc", 4)])
+    Site::loaded(
+        "steps: [ingest: {files: 'in/*', commit_every: 1}]",
+        [("a.nc", 1), ("b.nc", 2), ("c.nc", 3), ("d.nc", 4)],
+    )
 }
 
 fn run_step(site: &Site, step: &str) -> Value {

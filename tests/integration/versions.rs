@@ -17,10 +17,16 @@ fn history_and_diff_tell_what_changed() {
     let site = changed_site();
     site.on_table("tag", &["first", "--version", "1"]).exits(0);
     let first = &site.history()[0];
-    assert_eq!([&first["recipe"], &first["step"], &first["tags"]], [&json!("recipe.yaml"), &json!("sync"), &json!(["first"])]);
+    assert_eq!(
+        [&first["recipe"], &first["step"], &first["tags"]],
+        [&json!("recipe.yaml"), &json!("sync"), &json!(["first"])]
+    );
     site.on_table("history", &[]).exits(0).says("1 added, 1 replaced").says("1 removed");
     let diff = site.on_table("diff", &["first", "4", "--json"]).exits(0).json();
-    assert_eq!([&diff["added"], &diff["replaced"], &diff["removed"]], [&json!(["c.nc"]), &json!(["a.nc"]), &json!(["b.nc"])]);
+    assert_eq!(
+        [&diff["added"], &diff["replaced"], &diff["removed"]],
+        [&json!(["c.nc"]), &json!(["a.nc"]), &json!(["b.nc"])]
+    );
     assert_eq!(diff["schema_changes"], json!([{"name": "DOXY", "before": null, "after": "int32"}]));
 }
 

@@ -135,8 +135,11 @@ impl Site {
     pub fn plugin(&self, source: &str, flags: &[&str]) {
         fs::create_dir_all(self.path("plugins")).unwrap();
         let mut compiler = Command::new("cc");
-        compiler.args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-I"]).arg(project_path("plugins/api/include"));
-        Outcome::of(compiler.args(flags).arg(project_path(source)).arg("-o").arg(self.path("plugins/test.so"))).exits(0);
+        compiler
+            .args(["-shared", "-fPIC", "-Wall", "-Wextra", "-Werror", "-I"])
+            .arg(project_path("plugins/api/include"));
+        Outcome::of(compiler.args(flags).arg(project_path(source)).arg("-o").arg(self.path("plugins/test.so")))
+            .exits(0);
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
@@ -177,7 +180,7 @@ impl Site {
             Ok(())
         };
         // SAFETY: the closure makes system calls only.
-        Outcome::of(unsafe { self.command(&RUN).pre_exec(drop_overrides) })
+        unsafe { Outcome::of(self.command(&RUN).pre_exec(drop_overrides)) }
     }
 
     /// Runs the recipe, and insists that it makes no version.

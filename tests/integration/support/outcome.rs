@@ -31,13 +31,23 @@ impl Outcome {
 
     #[track_caller]
     pub fn says(self, text: &str) -> Self {
-        assert!(self.stdout.contains(text) || self.stderr.contains(text), "no {text:?} in\n{}\n{}", self.stdout, self.stderr);
+        assert!(
+            self.stdout.contains(text) || self.stderr.contains(text),
+            "no {text:?} in\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
     #[track_caller]
     pub fn omits(self, text: &str) -> Self {
-        assert!(!self.stdout.contains(text) && !self.stderr.contains(text), "{text:?} in\n{}\n{}", self.stdout, self.stderr);
+        assert!(
+            !self.stdout.contains(text) && !self.stderr.contains(text),
+            "{text:?} in\n{}\n{}",
+            self.stdout,
+            self.stderr
+        );
         self
     }
 
@@ -54,7 +64,11 @@ impl Outcome {
             let number = |value: &Value| value.as_u64().unwrap();
             let (counts, files) = (&step["counts"], step["files"].as_array().unwrap());
             let all: u64 = counts.as_object().unwrap().values().map(number).sum();
-            assert_eq!(all + number(&step["not_reached"]), number(&step["matched"]) + number(&counts["removed"]), "{step}");
+            assert_eq!(
+                all + number(&step["not_reached"]),
+                number(&step["matched"]) + number(&counts["removed"]),
+                "{step}"
+            );
             assert_eq!(all - number(&counts["unchanged"]), files.len() as u64, "{step}");
             for file in files {
                 let outcome = file["error"]["kind"].as_str().or(file["outcome"].as_str()).unwrap();

@@ -60,7 +60,11 @@ impl Paused {
 
     pub fn workers(&self) -> Vec<String> {
         let parent = self.child.as_ref().unwrap().id().to_string();
-        Outcome::of(std::process::Command::new("pgrep").args(["-P", &parent])).stdout.lines().map(String::from).collect()
+        Outcome::of(std::process::Command::new("pgrep").args(["-P", &parent]))
+            .stdout
+            .lines()
+            .map(String::from)
+            .collect()
     }
 }
 
