@@ -124,7 +124,10 @@ fn compile(text: &str, columns: &[Column], scan: &Scan) -> Result<(Predicate, Ve
                 match scan.value_types(&name) {
                     _ if reference.parts.len() > 1 => Error::usage(format!("a point has no `{name}`"))
                         .hint("name variables directly, as in TEMP > 10, and put a name with a dot in backticks"),
-                    Err(unknown) => unknown.suggest(&name, columns.iter().map(|column| column.field.name().as_str())),
+                    Err(unknown) => {
+                        let own = columns.iter().map(|column| column.field.name().as_str());
+                        unknown.suggest(&name, own.chain(scan.all_variables()))
+                    }
                     Ok(_) => unreachable!("every variable in the condition has a column"),
                 }
             })?;

@@ -40,8 +40,8 @@ impl Predicate {
         for (number, reference) in references.iter().enumerate() {
             let (kind, stand_in) = (resolve(reference)?, format!("ndkeep_{number}_"));
             rewritten += &text[copied..reference.bytes.start];
-            // Lance refuses to compare a bare integer column with 14.5, and leaves an expression to DataFusion.
-            rewritten += &if kind.is_integer() { format!(" coalesce({stand_in})") } else { format!(" {stand_in}") };
+            // Lance refuses to compare a bare column with 14.5 or '2026-07-01', and leaves an expression to DataFusion.
+            rewritten += &if kind.is_integer() || kind.is_temporal() { format!(" coalesce({stand_in})") } else { format!(" {stand_in}") };
             copied = reference.bytes.end;
             fields.push(Field::new(stand_in, kind, true));
         }

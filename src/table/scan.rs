@@ -73,6 +73,10 @@ impl Scan {
         Ok(scan)
     }
 
+    pub fn all_variables(&self) -> Vec<&str> {
+        self.snapshot.variables()
+    }
+
     pub fn has_variable(&self, name: &str) -> bool {
         !self.snapshot.layout.columns.positions(name).is_empty()
     }
@@ -184,9 +188,11 @@ impl Scan {
 
     /// The nd layout, without stats and source details.
     pub fn arrow_schema(&self) -> SchemaRef {
-        let mut schema = self.projection(Detail::Everything).schema.as_ref().clone();
+        let mut schema = self.projection(Detail::Everything).fields;
         schema.metadata = super::layout::schema_metadata(false);
-        schema.into()
+        let variables = schema.fields.iter_mut().filter(|field| names::is_variable(&field.name));
+        variables.filter_map(|variable| variable.child_mut(ATTRS)).for_each(|attrs| attrs.nullable = false);
+        SchemaRef::new((&schema).into())
     }
 
     pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {

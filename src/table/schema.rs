@@ -1,11 +1,12 @@
 //! Growing a Lance schema, and saying how two layouts differ.
 
-use arrow::datatypes::Schema;
+use arrow::datatypes::{FieldRef, Schema};
 use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use super::layout::{AttributeFields, Layout};
+use super::layout::{AttributeFields, Layout, child, children};
+use super::names::ATTRS;
 use super::{Snapshot, names};
 use crate::dataset::type_name;
 use crate::error::{Error, Result};
@@ -14,13 +15,13 @@ fn positions(fields: &[LanceField]) -> FxHashMap<String, usize> {
     fields.iter().enumerate().map(|(position, field)| (field.name.clone(), position)).collect()
 }
 
-/// Adds the fields that `schema` lacks, without ids. Returns whether there were any.
+/// Makes room for a data file: adds the fields that `schema` lacks, without ids. Returns whether it changed.
 pub fn grow(schema: &mut LanceSchema, wanted: &Schema) -> Result<bool> {
-    fn add(known: &mut Vec<LanceField>, wanted: &[arrow::datatypes::FieldRef]) -> Result<bool> {
+    fn add(known: &mut Vec<LanceField>, wanted: &[FieldRef]) -> Result<bool> {
         let (positions, mut grown) = (positions(known), false);
         for field in wanted {
             grown |= match positions.get(field.name()) {
-                Some(&position) => add(&mut known[position].children, super::layout::children(field.data_type()))?,
+                Some(&position) => add(&mut known[position].children, children(field.data_type()))?,
                 None => {
                     known.push(LanceField::try_from(field.as_ref())?);
                     true
@@ -29,7 +30,20 @@ pub fn grow(schema: &mut LanceSchema, wanted: &Schema) -> Result<bool> {
         }
         Ok(grown)
     }
-    add(&mut schema.fields, wanted.fields())
+    let attributes = |variable: &LanceField| variable.child(ATTRS).map_or(0, |attrs| attrs.children.len());
+    let before: Vec<usize> = schema.fields.iter().map(attributes).collect();
+    let mut grown = add(&mut schema.fields, wanted.fields())?;
+
+    // Lance reads what a fragment lacks as null, and panics if that is an `attrs` that cannot be null.
+    let written: FxHashMap<&str, &FieldRef> = wanted.fields().iter().map(|f| (f.name().as_str(), f)).collect();
+    for (variable, before) in schema.fields.iter_mut().zip(before).filter(|(field, _)| names::is_variable(&field.name)) {
+        let Some(written) = written.get(variable.name.as_str()) else { continue };
+        let written = child(written, ATTRS).map_or(0, |attrs| children(attrs.data_type()).len());
+        if let Some(attrs) = variable.child_mut(ATTRS).filter(|attrs| attrs.children.len() > before.min(written)) {
+            grown |= !std::mem::replace(&mut attrs.nullable, true);
+        }
+    }
+    Ok(grown)
 }
 
 /// A file's schema with the ids that the table has for the same names.

@@ -55,7 +55,7 @@ pub struct Snapshot {
 
 /// Some fields of a table.
 pub struct Projection {
-    fields: LanceSchema,
+    pub fields: LanceSchema,
     pub schema: SchemaRef,
 }
 

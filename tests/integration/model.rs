@@ -38,12 +38,11 @@ struct Model {
 impl Model {
     fn load(&mut self, policy: &str) {
         let folder = if policy == "correct" { "fix" } else { "in" };
-        let any_mirrored = self.files.keys().any(|path| path.0 == "in");
         for key in ['a', 'b', 'c'] {
             for (&path, &mark) in self.files.iter().rev().filter(|(path, _)| (path.0, path.1) == (folder, key)) {
                 let takes = self.rows.get(&key).is_none_or(|&(own, old)| {
                     let is_gone = !self.files.contains_key(&own);
-                    let is_withdrawn = is_gone && own.0 == "in" && any_mirrored;
+                    let is_withdrawn = policy == "sync" && is_gone && own.0 == "in";
                     let replaces = match mark == Some(old) {
                         true => policy == "sync" && is_gone,
                         false => policy == "correct" || policy == "sync" && own.0 == "in",

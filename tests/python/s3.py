@@ -23,7 +23,7 @@ from moto.server import DomainDispatcherApplication, create_backend_app
 from werkzeug.serving import make_server
 
 logging.disable()
-moto, lock = DomainDispatcherApplication(create_backend_app, service="s3"), threading.Lock()
+moto, lock = DomainDispatcherApplication(create_backend_app), threading.Lock()
 
 def one_at_a_time(environ, start):
     with lock:

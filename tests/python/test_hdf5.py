@@ -80,17 +80,17 @@ def test_no_other_file_is_read_and_links_do_not_loop():
         assert f"{name} is left out" in warnings
 
 
-@pytest.mark.parametrize("name", ["a.h5", "a.nc"])
-def test_an_hdf5_file_under_any_name_reads_no_other_file(name):
+@pytest.mark.parametrize("route", ["link", "storage"])
+def test_a_netcdf_name_opens_no_way_to_another_file(route):
     Path("raw").write_bytes(b"\x2a")
     with h5py.File("other.h5", "w") as other:
         other["private"] = [42]
-    with h5py.File(f"in/{name}", "w") as file:
-        file["x"] = [1]
-        file["linked"] = h5py.ExternalLink(Path("other.h5").absolute(), "private")
-        file.create_dataset("stored", (1,), "u1", external=[(Path("raw").absolute(), 0, 1)])
-    ndkeep.run(recipe()).raise_for_status()
-    assert values(rows()[name]) == {"x": [1]}
+    with h5py.File("in/a.nc", "w") as file:
+        if route == "link":
+            file["x"] = h5py.ExternalLink(Path("other.h5").absolute(), "private")
+        else:
+            file.create_dataset("x", (1,), "u1", external=[(Path("raw").absolute(), 0, 1)])
+    assert outcomes(ndkeep.run(recipe())) == {"a.nc": "unsupported"}
 
 
 def test_a_missing_filter_is_named_and_its_variable_can_be_dropped():

@@ -36,6 +36,18 @@ def test_pylance_reads_the_documented_layout():
     assert source["modified"].value == Path("in/a.nc").stat().st_mtime_ns
 
 
+@pytest.mark.parametrize("batch", [1, 9])
+def test_pylance_reads_attributes_that_come_and_go(batch):
+    for number, attrs in enumerate([{"a": 1}, {}, {"b": 2}, {"a": 3, "b": 4}]):
+        write(profile(X=((), number, attrs), Y=((), 0, {"late": 1} if number == 3 else {})), f"in/{number}.nc")
+    ndkeep.run(recipe(commit_every=batch)).raise_for_status()
+    for _ in ["before", "after compaction"]:
+        assert [(row["attrs"] or {}).get("a") for row in stored()["X"].to_pylist()] == [1, None, None, 3]
+        assert lance.dataset("t.lance").count_rows("X.attrs.b > 0 AND X.values[1] < 3 AND Y IS NOT NULL") == 1
+        assert not pa.table(ndkeep.open("t.lance")).schema.field("X").type["attrs"].nullable
+        ndkeep.open("t.lance").compact()
+
+
 def write_as_lance_nd(metadata=None):
     def variable(name, kind):
         lists = {"values": pa.list_(kind), "dim_names": pa.list_(pa.field("item", pa.utf8(), False))}

@@ -23,9 +23,9 @@ def busy_kernel(folder, monkeypatch):
     write_profiles(3)
     monkeypatch.setenv("NDKEEP_PAUSE", f"after-commit:{folder}/paused")
     manager, client = start_new_kernel()
-    client.execute(f"import ndkeep; ndkeep.run({save(recipe(commit_every=1))!r})")
+    request = client.execute(f"import ndkeep; ndkeep.run({save(recipe(commit_every=1))!r})")
     wait_until(Path("paused").exists)
-    yield manager, client
+    yield manager, client, request
     client.stop_channels()
     manager.shutdown_kernel(now=True)
 
@@ -40,13 +40,14 @@ def test_the_example_notebook_runs():
 
 
 def test_an_interrupt_stops_the_job_and_spares_the_kernel(busy_kernel, folder):
-    manager, client = busy_kernel
+    manager, client, request = busy_kernel
     [job] = processes(folder)
     manager.interrupt_kernel()
     # The job's first answer to the interrupt is the kernel closing its pipe.
     wait_until(lambda: has_no_reader(job))
     Path("paused").unlink()
-    assert client.get_shell_msg()["content"]["ename"] == "KeyboardInterrupt"
+    reply = next(reply for reply in iter(client.get_shell_msg, None) if reply["parent_header"]["msg_id"] == request)
+    assert reply["content"]["ename"] == "KeyboardInterrupt"
     assert not is_running(job)
     [report] = Path("t.lance/_ndkeep/reports").iterdir()
     assert (json.loads(report.read_text())["status"], list(rows())) == ("interrupted", ["00.nc"])

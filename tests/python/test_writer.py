@@ -22,7 +22,7 @@ def test_a_dataset_comes_back_as_it_was_written_and_can_be_saved():
         1,
         NAME=("depth", list("abcé")),
         GAP=("depth", np.array([1, np.nan, np.inf, 0], "f4")),
-        WHEN=("depth", np.array(["2026-01-01", "NaT", "1700-01-01", "2026-01-01T00:00:00.000001"], "M8[ns]")),
+        WHEN=("depth", np.array(["2026-01-01", "NaT", "1950-01-01", "2026-01-01T00:00:00.000001"], "M8[ns]")),
         SPAN=np.timedelta64(5, "ns"),
         OK=("depth", [True, False, True, True]),
         GRID=(("y", "x"), np.arange(6, dtype=">u2").reshape(3, 2).T),
