@@ -38,7 +38,9 @@ def plot(extents: Sequence[Extent]) -> "Figure":
 def _where(axes: "Axes", extents: Sequence[Extent]) -> None:
     from matplotlib.collections import PolyCollection
 
-    corners = [[extent[axis][end] for axis in ["longitude", "latitude"] for end in ["min", "max"]] for extent in extents]
+    corners = [
+        [extent[axis][end] for axis in ["longitude", "latitude"] for end in ["min", "max"]] for extent in extents
+    ]
     ends = np.array(corners, float)
     boxes = np.unique(ends[(ends[:, 0] < ends[:, 1]) | (ends[:, 2] < ends[:, 3])], axis=0)
     axes.add_collection(PolyCollection(list(boxes[:, [[0, 2], [1, 2], [1, 3], [0, 3]]]), alpha=0.15, edgecolors="C0"))

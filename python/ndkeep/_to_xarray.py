@@ -48,7 +48,7 @@ def _wants_cftime(variable: xr.Variable) -> bool:
     if str(variable.attrs.get("calendar", "standard")).lower() in _REAL_CALENDARS:
         return False
     try:
-        xr.coders.CFDatetimeCoder().decode(variable).load()
+        xr.coders.CFDatetimeCoder(use_cftime=True).decode(variable).load()
     except (ValueError, OverflowError, TypeError):
         return False
     return True
@@ -61,7 +61,10 @@ def to_xarray(dataset: _flat.Dataset) -> xr.Dataset:
     }
     # What still has units in a real calendar was left as numbers on purpose. Bounds follow their coordinate.
     times = {name: _wants_cftime(variable) for name, variable in variables.items() if _has_time_units(variable)}
-    times |= {str(variables[name].attrs.get("bounds")): wanted for name, wanted in times.items()} | times
+    times |= {str(variables[name].attrs.get("bounds")): wanted for name, wanted in times.items()}
+    for variable in variables.values():
+        if "_Encoding" in variable.attrs:
+            variable.encoding["_Encoding"] = variable.attrs.pop("_Encoding")
     raw = xr.Dataset(variables, attrs=_attributes(dataset.attrs))
     return xr.decode_cf(raw, mask_and_scale=False, concat_characters=False, decode_times=times or True).load()  # type: ignore[arg-type]
 

@@ -11,11 +11,12 @@ use object_store::GetOptions;
 use tempfile::TempPath;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::objects::{Place, REQUESTS_AT_ONCE, patiently};
+use super::objects::{Place, REQUESTS_AT_ONCE};
 use super::{Archive, Location, SourceFile, is_uri};
 use crate::error::{Error, Result};
 use crate::failure::{Failure, FailureKind};
 use crate::runtime::{block_on, check_interrupt};
+use crate::storage::patiently;
 
 /// An object counts as at least one, and a larger one than this is fetched alone.
 const BUDGET_MIB: u32 = 512;

@@ -179,18 +179,3 @@ impl Fingerprint {
         }
     }
 }
-
-/// The client retries failed requests. This also retries a body that stays cut short.
-pub async fn patiently<T, F: Future<Output = object_store::Result<T>>>(
-    request: impl Fn() -> F,
-) -> object_store::Result<T> {
-    for attempt in 0..3 {
-        match request().await {
-            Err(object_store::Error::Generic { .. }) => {
-                tokio::time::sleep(std::time::Duration::from_millis(100 << attempt)).await
-            }
-            settled => return settled,
-        }
-    }
-    request().await
-}

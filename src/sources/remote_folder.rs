@@ -8,12 +8,13 @@ use std::sync::OnceLock;
 use bytes::Bytes;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
-use super::objects::{Buckets, Place, patiently};
+use super::objects::{Buckets, Place};
 use super::{Digest, Fingerprint};
 use crate::error::Error;
 use crate::failure::Failure;
 use crate::runtime::block_on;
 use crate::storage::StorageOptions;
+use crate::storage::patiently;
 
 const PIECE_BYTES: u64 = 16 << 20;
 

@@ -51,17 +51,17 @@ impl Table {
             return Ok(());
         }
         let mut loaded = block_on(self.store.builder().load());
-        // The newest version may have been superseded and cleaned up while it was opened.
-        if loaded.is_err() && self.store.newest_manifest().is_ok_and(|newest| newest.is_some()) {
-            loaded = block_on(self.store.builder().load());
+        if let Err(error) = &loaded {
+            let is_missing = matches!(error, lance::Error::DatasetNotFound { .. }) && self.current.is_none();
+            match self.store.newest_manifest() {
+                // Meanwhile the table may have appeared, or its newest version may have been superseded and freed.
+                Ok(Some(_)) => loaded = block_on(self.store.builder().load()),
+                newest if is_missing => return newest.map(drop),
+                _ => {}
+            }
         }
         let opened = match loaded {
             Ok(dataset) => Snapshot::new(dataset),
-            Err(lance::Error::DatasetNotFound { .. })
-                if self.current.is_none() && self.store.newest_manifest()?.is_none() =>
-            {
-                return Ok(());
-            }
             Err(error) => Err(match self.store.torn_version() {
                 Some((version, _)) if version > 1 => Error::stopped(format!(
                     "its newest version, {version}, is torn, as after a power cut"

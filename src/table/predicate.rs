@@ -41,7 +41,11 @@ impl Predicate {
             let (kind, stand_in) = (resolve(reference)?, format!("ndkeep_{number}_"));
             rewritten += &text[copied..reference.bytes.start];
             // Lance refuses to compare a bare column with 14.5 or '2026-07-01', and leaves an expression to DataFusion.
-            rewritten += &if kind.is_integer() || kind.is_temporal() { format!(" coalesce({stand_in})") } else { format!(" {stand_in}") };
+            rewritten += &if kind.is_integer() || kind.is_temporal() {
+                format!(" coalesce({stand_in})")
+            } else {
+                format!(" {stand_in}")
+            };
             copied = reference.bytes.end;
             fields.push(Field::new(stand_in, kind, true));
         }

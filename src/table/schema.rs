@@ -36,7 +36,8 @@ pub fn grow(schema: &mut LanceSchema, wanted: &Schema) -> Result<bool> {
 
     // Lance reads what a fragment lacks as null, and panics if that is an `attrs` that cannot be null.
     let written: FxHashMap<&str, &FieldRef> = wanted.fields().iter().map(|f| (f.name().as_str(), f)).collect();
-    for (variable, before) in schema.fields.iter_mut().zip(before).filter(|(field, _)| names::is_variable(&field.name)) {
+    for (variable, before) in schema.fields.iter_mut().zip(before).filter(|(field, _)| names::is_variable(&field.name))
+    {
         let Some(written) = written.get(variable.name.as_str()) else { continue };
         let written = child(written, ATTRS).map_or(0, |attrs| children(attrs.data_type()).len());
         if let Some(attrs) = variable.child_mut(ATTRS).filter(|attrs| attrs.children.len() > before.min(written)) {

@@ -34,7 +34,7 @@ impl Store {
     pub fn connect(uri: &str, options: &StorageOptions) -> Result<Arc<Self>> {
         let (objects, base) = storage::connect(uri, options)?;
         let session = Arc::new(Session::new(0, METADATA_CACHE_BYTES, storage::REGISTRY.clone()));
-        let (parameters, options) = (storage::parameters(options), options.clone());
+        let (parameters, options) = (storage::parameters(uri, options), options.clone());
         Ok(Arc::new(Self { uri: uri.into(), options, objects, base, session, parameters, lease: OnceLock::new() }))
     }
 

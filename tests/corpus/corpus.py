@@ -11,11 +11,21 @@ SHARED = Path(os.environ["NDKEEP_SHARED"]).resolve()
 CORPUS = SHARED / "corpus"
 GROUPS = sorted(path.name for path in CORPUS.iterdir() if path.is_dir())
 PROFILES = CORPUS / "argo-profiles"
-NETCDF_SUFFIXES = {".nc", ".nc4", ".cdf"}
+
+
+def netcdf_files(group):
+    return {path.name: path for path in (CORPUS / group).rglob("*") if path.suffix in {".nc", ".nc4", ".cdf"}}
+
+
+NETCDF_GROUPS = [group for group in GROUPS if netcdf_files(group)]
 
 
 def group_recipe(group, **options):
     return recipe("**/*", "ingest", **options) | {"root": str(CORPUS / group)}
+
+
+def tolerant(group, **options):
+    return group_recipe(group, table={"casting": "rescue"}, read={"key": "{{ file.path }}"}, **options)
 
 
 def tool(name, *arguments):

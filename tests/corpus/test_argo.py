@@ -50,7 +50,9 @@ def test_one_command_gives_the_good_points_of_a_region():
         if "TEMP_QC" in (dataset := xr.load_dataset(path, decode_timedelta=False)):
             frame = dataset[[*names, "PRES_QC", "TEMP_QC"]].to_dataframe(["N_PROF", "N_LEVELS"]).reset_index()
             inside = frame.LATITUDE.between(-60, 30) & frame.LONGITUDE.between(-100, 100)
-            frames.append(frame[inside & (frame.PRES_QC == b"1") & (frame.TEMP_QC == b"1")].assign(source_file=path.name))
+            frames.append(
+                frame[inside & (frame.PRES_QC == b"1") & (frame.TEMP_QC == b"1")].assign(source_file=path.name)
+            )
     theirs = pd.concat(frames, ignore_index=True)[ours.columns]
     assert len(ours) > 1000 and ours.source_file.nunique() < len(frames)
     pd.testing.assert_frame_equal(ours.drop(columns="JULD"), theirs.drop(columns="JULD"), check_exact=True)
@@ -71,7 +73,11 @@ def test_the_daily_recipe_from_s3_to_s3_gives_the_rows_of_a_local_run(bucket, fo
     with proxy(bucket, Weather() if has_faults else lambda *_: None) as relay:
         job["table"]["storage_options"] = relay.options
         remote = ndkeep.run(job, {"data": f"{bucket.uri}/data"})
-    assert (remote.status, str(remote.counts), remote.version_after) == ("ok", "183 added, 1 replaced", local.version_after)
+    assert (remote.status, str(remote.counts), remote.version_after) == (
+        "ok",
+        "183 added, 1 replaced",
+        local.version_after,
+    )
     assert rows(f"{bucket.uri}/data/profiles.lance", env=bucket.environment()) == rows("data/profiles.lance")
 
 

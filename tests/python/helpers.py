@@ -6,7 +6,6 @@ import subprocess
 import time
 from pathlib import Path
 
-import lance
 import numpy as np
 import xarray as xr
 
@@ -48,10 +47,6 @@ def rows(uri="t.lance", *arguments, **options):
 
 def values(row):
     return {name: variable["values"] for name, variable in row["variables"].items()}
-
-
-def stored(uri="t.lance"):
-    return lance.dataset(uri).to_table()
 
 
 def profile(number=0, **extra):

@@ -81,7 +81,9 @@ class Bucket:
 
     def contents(self):
         listed = self.client.list_objects_v2(Bucket=self.name).get("Contents", [])
-        return {item["Key"]: self.client.get_object(Bucket=self.name, Key=item["Key"])["Body"].read() for item in listed}
+        return {
+            item["Key"]: self.client.get_object(Bucket=self.name, Key=item["Key"])["Body"].read() for item in listed
+        }
 
 
 @pytest.fixture(scope="session")

@@ -3,15 +3,15 @@
 import gzip
 import json
 import random
-import resource
 import shutil
+import subprocess
 from pathlib import Path
 
 import h5py
 import netCDF4
 import numpy as np
 import zarr
-from helpers import cli, outcomes, profile, recipe, rows, save, write
+from helpers import EXECUTABLE, cli, outcomes, profile, recipe, rows, save, write
 
 import ndkeep
 
@@ -24,10 +24,8 @@ def test_a_declared_petabyte_is_refused_from_the_metadata():
         file.createVariable("x", "u1", [file.createDimension(name, 10**5) for name in "abc"], chunksizes=(1, 1, 10))
     zarr.create_array("in/a.zarr", shape=shape, dtype="u1", chunks=(1, 1, 10))
 
-    def cap_memory():
-        resource.setrlimit(resource.RLIMIT_AS, (2 << 30, 2 << 30))
-
-    done = cli("run", save(recipe()), "--json", "--jobs=2", code=3, preexec_fn=cap_memory)
+    capped = ["sh", "-c", f'ulimit -v {2 << 20}; exec "$@"', "sh", EXECUTABLE]
+    done = subprocess.run([*capped, "run", save(recipe()), "--json", "--jobs=2"], capture_output=True)
     errors = [file["error"] for file in json.loads(done.stdout)["steps"][0]["files"]]
     assert [(error["kind"], "read.split: {" in error["hint"]) for error in errors] == [("too_large", True)] * 3
 

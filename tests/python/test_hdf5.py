@@ -15,7 +15,9 @@ def load(**read):
 
 
 def test_every_numeric_type_in_both_byte_orders():
-    kinds = [order + kind for order in "<>" for kind in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]]
+    kinds = [
+        order + kind for order in "<>" for kind in ["i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8"]
+    ]
     with h5py.File("in/a.h5", "w", userblock_size=1024) as file:
         for kind in kinds:
             file.create_dataset(kind, data=np.array([1, 100], kind), compression="lzf", fletcher32=True)
@@ -23,7 +25,11 @@ def test_every_numeric_type_in_both_byte_orders():
         file["flags"] = [True, False]
         file["complex"] = np.array([1 + 2j], "c8")
     row, _ = load()
-    assert values(row) == {kind: [1, 100] for kind in kinds} | {"flags": [True, False], "complex/r": [1], "complex/i": [2]}
+    assert values(row) == {kind: [1, 100] for kind in kinds} | {
+        "flags": [True, False],
+        "complex/r": [1],
+        "complex/i": [2],
+    }
     assert [row["variables"][kind]["attrs"] for kind in kinds] == [{"same": 100}] * len(kinds)
     dataset = ndkeep.open("t.lance").read("a.h5")
     assert [str(dataset[name].dtype) for name in [">f2", "flags", ">u8"]] == ["float32", "bool", "uint64"]

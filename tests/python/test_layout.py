@@ -6,9 +6,13 @@ import blake3
 import lance
 import pyarrow as pa
 import pytest
-from helpers import cli, outcomes, profile, recipe, rows, save, stored, values, write
+from helpers import cli, outcomes, profile, recipe, rows, save, values, write
 
 import ndkeep
+
+
+def stored():
+    return lance.dataset("t.lance").to_table()
 
 
 def test_pylance_reads_the_documented_layout():
@@ -27,11 +31,26 @@ def test_pylance_reads_the_documented_layout():
     ]
     assert temperature["values"].type.value_field.metadata[b"lance-encoding:compression"] == b"zstd"
     first, second = table.drop_columns("__stats__source").to_pylist()
-    assert first["TEMP"] == {"values": [0, 0.1, 0.2], "dim_names": ["depth"], "dim_sizes": [3], "attrs": {"units": "degC"}}
-    assert (first["__stats__:TEMP"], first["LONGITUDE"], second["LONGITUDE"]["values"]) == ({"min": 0, "max": 0.2}, None, [4])
+    assert first["TEMP"] == {
+        "values": [0, 0.1, 0.2],
+        "dim_names": ["depth"],
+        "dim_sizes": [3],
+        "attrs": {"units": "degC"},
+    }
+    assert (first["__stats__:TEMP"], first["LONGITUDE"], second["LONGITUDE"]["values"]) == (
+        {"min": 0, "max": 0.2},
+        None,
+        [4],
+    )
     assert [row["LATITUDE"]["values"] for row in (first, second)] == [[50], [1]]
     source = table["__stats__source"][0]
-    assert [source[name].as_py() for name in ["key", "path", "rank", "corrected", "part"]] == ["a.nc", "in/a.nc", 0, False, 0]
+    assert [source[name].as_py() for name in ["key", "path", "rank", "corrected", "part"]] == [
+        "a.nc",
+        "in/a.nc",
+        0,
+        False,
+        0,
+    ]
     assert source["digest"].as_py() == blake3.blake3(Path("in/a.nc").read_bytes()).hexdigest()
     assert source["modified"].value == Path("in/a.nc").stat().st_mtime_ns
 
@@ -62,7 +81,10 @@ def write_as_lance_nd(metadata=None):
     schema = pa.schema(fields, metadata or {"lance_nd:format": "1", "lance_nd:stats": "2"})
     for number, name in enumerate(["a.nc", "b.nc"], start=1):
         row = {"TIME": {"values": [number], "dim_names": [], "dim_sizes": []}, "__stats__memory": 8}
-        row |= {"__stats__:TIME": {"min": number, "max": number}, "__global_attrs__": {"source_file": name, "gain": 0.5}}
+        row |= {
+            "__stats__:TIME": {"min": number, "max": number},
+            "__global_attrs__": {"source_file": name, "gain": 0.5},
+        }
         table = pa.Table.from_pylist([row], schema)
         lance.write_dataset(table, "t.lance", mode="append" if number > 1 else "create", data_storage_version="2.2")
 
@@ -94,7 +116,12 @@ def test_any_other_table_is_refused_and_left_alone(metadata, said):
     write(profile(), "in/a.nc")
     before = sorted(Path("t.lance").rglob("*"))
     job = save(recipe())
-    for arguments in [["run", job], ["run", job, "--rebuild", "--force"], ["scan", "t.lance"], ["restore", "t.lance", 1]]:
+    for arguments in [
+        ["run", job],
+        ["run", job, "--rebuild", "--force"],
+        ["scan", "t.lance"],
+        ["restore", "t.lance", 1],
+    ]:
         assert said in cli(*arguments, code=1).stderr
     with pytest.raises(ndkeep.NdkeepError, match=said):
         ndkeep.create("t.lance", "overwrite")

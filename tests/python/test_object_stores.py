@@ -113,7 +113,9 @@ def test_an_object_that_stays_unreadable_fails_alone(bucket):
     with proxy(bucket, lambda method, path: faults.get(path.rsplit("/")[-1])) as relay:
         report = ndkeep.run(remote(bucket, relay.options | {"client_max_retries": "1"}))
     assert outcomes(report) == {"00.nc": "unreadable", "01.nc": "unreadable", "02.nc": "added"}
-    assert not [key for key, content in bucket.contents().items() if SECRET.encode() in content or KEY.encode() in content]
+    assert not [
+        key for key, content in bucket.contents().items() if SECRET.encode() in content or KEY.encode() in content
+    ]
 
 
 @pytest.mark.parametrize("failing", ["prefix=in", "t.lance"])

@@ -66,7 +66,10 @@ def test_times_equal_cftime():
             unit, per_day = [("days", 1), ("hours", 24), ("minutes", 1440), ("seconds", 86400)][number % 4]
             origin = f"{rng.integers(1, 2400)}-{rng.integers(1, 13)}-{rng.integers(15, 29)} {rng.integers(24)}:30:00"
             variable = file.createVariable(f"t{number}", "f8", "n")
-            variable.units, variable.calendar = f"{unit} since {origin}", ["standard", "proleptic_gregorian"][number % 3 % 2]
+            variable.units, variable.calendar = (
+                f"{unit} since {origin}",
+                ["standard", "proleptic_gregorian"][number % 3 % 2],
+            )
             variable[:] = counts = rng.integers(0, 800_000 * per_day * 4, 5) / 4
             dates = cftime.num2date(counts, variable.units, variable.calendar)
             micros = cftime.date2num(dates, "microseconds since 1970-01-01", variable.calendar)

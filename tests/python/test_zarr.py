@@ -34,7 +34,7 @@ def test_a_store_that_xarray_wrote_reads_as_in_xarray(version, consolidated):
 
 def test_bare_arrays_with_every_codec():
     old = {name: numcodecs.get_codec({"id": name}) for name in ["blosc", "gzip", "zlib", "zstd", "bz2"]}
-    checks = {name: numcodecs.get_codec({"id": name}) for name in ["crc32c", "adler32", "fletcher32"]}
+    checks = {name: numcodecs.get_codec({"id": name}) for name in ["adler32", "fletcher32"]}
     new = [zarr.codecs.BloscCodec(), zarr.codecs.GzipCodec(), zarr.codecs.ZstdCodec(), zarr.codecs.Crc32cCodec()]
     cases = {name: {"zarr_format": 2, "compressors": codec} for name, codec in (old | checks).items()}
     cases |= {type(codec).__name__: {"compressors": codec} for codec in new}

@@ -1,10 +1,15 @@
 //! Connections to local folders and object stores, for tables and sources alike.
 
+mod patient;
+
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use lance_io::object_store::{ObjectStore, ObjectStoreParams, ObjectStoreRegistry, StorageOptionsAccessor};
+use lance_io::object_store::{
+    ObjectStore, ObjectStoreParams, ObjectStoreRegistry, StorageOptionsAccessor, WrappingObjectStore,
+};
 use object_store::path::Path;
+pub use patient::patiently;
 
 use crate::error::{Error, Result};
 use crate::runtime::block_on;
@@ -15,15 +20,21 @@ const RETRIES: &str = "8";
 
 pub static REGISTRY: LazyLock<Arc<ObjectStoreRegistry>> = LazyLock::new(Arc::default);
 
-pub fn parameters(options: &StorageOptions) -> ObjectStoreParams {
+pub fn parameters(uri: &str, options: &StorageOptions) -> ObjectStoreParams {
+    // Lance shares connections by the wrapper's address.
+    static PATIENCE: LazyLock<Arc<dyn WrappingObjectStore>> = LazyLock::new(|| Arc::new(patient::Patience));
     let mut options: StorageOptions = options.iter().map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
     options.entry("client_max_retries".into()).or_insert_with(|| RETRIES.into());
     let accessor = StorageOptionsAccessor::with_static_options(options);
-    ObjectStoreParams { storage_options_accessor: Some(Arc::new(accessor)), ..Default::default() }
+    ObjectStoreParams {
+        storage_options_accessor: Some(Arc::new(accessor)),
+        object_store_wrapper: uri.contains("://").then(|| PATIENCE.clone()),
+        ..Default::default()
+    }
 }
 
 pub fn connect(uri: &str, options: &StorageOptions) -> Result<(Arc<ObjectStore>, Path)> {
-    block_on(ObjectStore::from_uri_and_params(REGISTRY.clone(), uri, &parameters(options))).map_err(|error| {
+    block_on(ObjectStore::from_uri_and_params(REGISTRY.clone(), uri, &parameters(uri, options))).map_err(|error| {
         Error::from(error).context(uri).hint("use a path or an s3:// URI, and check `storage_options`")
     })
 }
