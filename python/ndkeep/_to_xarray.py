@@ -66,7 +66,7 @@ def to_xarray(dataset: _flat.Dataset) -> xr.Dataset:
         if "_Encoding" in variable.attrs:
             variable.encoding["_Encoding"] = variable.attrs.pop("_Encoding")
     raw = xr.Dataset(variables, attrs=_attributes(dataset.attrs))
-    return xr.decode_cf(raw, mask_and_scale=False, concat_characters=False, decode_times=times or True).load()  # type: ignore[arg-type]
+    return xr.decode_cf(raw, mask_and_scale=False, concat_characters=False, decode_times=times or True).load()
 
 
 def _has_time_units(variable: xr.Variable) -> bool:

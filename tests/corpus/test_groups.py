@@ -1,14 +1,12 @@
 import json
 import os
-import warnings
-from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray as xr
 import zarr
 from corpus import CORPUS, GROUPS, NETCDF_GROUPS, group_recipe, tolerant, tool
-from helpers import cli, save
+from helpers import cli, recipe, rows, save
 
 import ndkeep
 
@@ -26,6 +24,11 @@ REFUSED = {
     "sharded_array_write_read.zarr": "no plugin recognises",
     "zarrita_v2.zarr": "bitround",
     "zarrita_v3.zarr": "delta",
+    **{
+        f"zipped_{version}/data.zipped_from_{start}.zarr.zip": codec
+        for version, codec in [("v2", "bitround"), ("v3", "delta")]
+        for start in ["parent", "within"]
+    },
 }
 
 
@@ -54,6 +57,21 @@ def test_bare_arrays_equal_what_zarr_reads():
         expected = zarr.open_array(CORPUS / "zarr-formats" / dataset.source_file, mode="r")[...]
         texts = np.vectorize(lambda item: item.decode(errors="replace"))
         np.testing.assert_array_equal(dataset["data"], texts(expected) if expected.dtype.kind in "OS" else expected)
+
+
+@pytest.mark.parametrize("version", ["v2", "v3"])
+def test_a_store_with_an_unknown_codec_loads_without_those_arrays(version):
+    store = CORPUS / f"zarr-formats/zarrita_{version}.zarr"
+    read = {"drop": ["*bitround*", "*delta*", "*json2*", "*.lz4.*"]}
+    ndkeep.run(recipe([str(store), f"{store.parent}/zipped_{version}/*"], read=read)).raise_for_status()
+    folder, *zips = rows().values()
+    assert [row["variables"] for row in zips] == [folder["variables"]] * 2
+    dataset = ndkeep.open("t.lance").read(store.name)
+    numbers = {name: variable for name, variable in dataset.variables.items() if variable.dtype.kind in "biuf"}
+    assert len(numbers) > 15
+    for name, variable in numbers.items():
+        if (store / name).exists():
+            np.testing.assert_array_equal(variable, zarr.open_array(store / name, mode="r")[...], name)
 
 
 @pytest.mark.parametrize("group", NETCDF_GROUPS)
