@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Hashable, Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 import cftime
@@ -53,6 +54,8 @@ def _attributes(attributes: Mapping[Any, object]) -> _flat.Attributes:
 
 def _arrow(values: Any) -> pa.Array:
     kind = values.dtype.kind
+    if kind == "O" and any(isinstance(item, datetime) for item in values):  # Times with a zone.
+        return pa.array(values.tolist(), pa.timestamp("us"), from_pandas=True)
     if kind in "OSUT":
         texts = [_plain(item) if isinstance(item, bytes) else item for item in values.tolist()]
         return pa.array(texts, pa.utf8(), from_pandas=True)
@@ -90,7 +93,9 @@ def from_xarray(dataset: xr.Dataset) -> _flat.Dataset:
     variables: dict[str, _flat.Variable] = {}
     for name, variable in encoded[0].items():
         try:
-            variables.update(_variables(str(name), variable))
+            for stored_name, stored in _variables(str(name), variable):
+                if variables.setdefault(stored_name, stored) is not stored:
+                    raise ValueError(f"two variables would be called {stored_name}")
         except (ValueError, TypeError, pa.ArrowException) as error:
             hint = "convert it to numbers, text or times, or drop it"
             raise NdkeepError(explained(f"{name} cannot be stored: {error}", hint)) from error

@@ -107,7 +107,8 @@ class Table:
             parts = [row.to_xarray() for row in self.scan(project, f"__stats__source.key = {quoted}")]
         if not parts:
             raise UsageError(explained(f"no dataset is from {source_file}", "`scan(project=[])` lists them"))
-        if len({tuple(offsets(part).items()) for part in parts}) < len(parts):
+        places = [offsets(part) for part in parts]
+        if len({tuple(place.items()) for place in places}) < len(parts) or len(set(map(tuple, places))) > 1:
             raise UsageError(explained(f"several files are called {source_file}", "give the key of one"))
         return join(parts)
 

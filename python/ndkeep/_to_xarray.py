@@ -93,4 +93,12 @@ def join(parts: Sequence[xr.Dataset]) -> xr.Dataset:
         slabs.append(join(slab))
     if dimension not in slabs[0].dims:
         return slabs[0]
+    # Concatenating would take the finest unit, and overflow the times that needed a coarser one.
+    coarse = {
+        name: variable.dtype
+        for slab in slabs
+        for name, variable in slab.variables.items()
+        if variable.dtype.kind in "mM" and np.datetime_data(variable.dtype)[0] != "ns"
+    }
+    slabs = [slab.assign({name: slab.variables[name].astype(kind) for name, kind in coarse.items()}) for slab in slabs]
     return xr.concat(slabs, dimension, data_vars="minimal", coords="minimal", compat="override", join="override")

@@ -77,7 +77,8 @@ pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
                     let numbers = numbers::Rule::new(&mut variable, options.mask_and_scale, &mut warnings);
                     let inherited = inherited.get(&variable.name);
                     let times = options.times.then(|| times::Rule::new(&mut variable, inherited, &mut warnings));
-                    Decoder::Numbers(numbers, times.flatten())
+                    let times = times.flatten();
+                    Decoder::Numbers(if times.is_some() { numbers.masking_not_a_time() } else { numbers }, times)
                 }
             },
         };

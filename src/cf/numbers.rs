@@ -79,6 +79,12 @@ impl Rule {
         Self { stored_width, fills: Some(fills), reinterpret, packing }
     }
 
+    /// xarray writes NaT as the least int64, without a fill attribute.
+    pub fn masking_not_a_time(mut self) -> Self {
+        self.fills.iter_mut().for_each(|fills| fills.push(Number::Whole(i64::MIN.into())));
+        self
+    }
+
     pub fn width(&self) -> u64 {
         self.packing.as_ref().map_or(self.stored_width, |packing| if packing.single { 4 } else { 8 })
     }

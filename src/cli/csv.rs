@@ -8,7 +8,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 
 use crate::dataset::json;
 use crate::error::{Error, Result};
-use crate::query::Points;
+use crate::query::{Points, is_mixed};
 use crate::report::text::printable;
 
 pub fn write(points: &Points, out: &mut impl Write) -> Result<()> {
@@ -26,6 +26,7 @@ pub fn write(points: &Points, out: &mut impl Write) -> Result<()> {
         writer.write_field(std::mem::take(&mut cell)).map_err(failed)?;
     }
     writer.write_record(None::<&[u8]>).map_err(failed)?;
+    let mixed: Vec<bool> = points.schema.fields().iter().map(|field| is_mixed(field)).collect();
     points.for_each_batch(|batch| {
         let options = FormatOptions::default();
         let formatters = batch
@@ -34,10 +35,11 @@ pub fn write(points: &Points, out: &mut impl Write) -> Result<()> {
             .map(|column| ArrayFormatter::try_new(column, &options))
             .collect::<Result<Vec<_>, _>>()?;
         for row in 0..batch.num_rows() {
-            for (column, formatter) in batch.columns().iter().zip(&formatters) {
+            for ((column, formatter), is_mixed) in batch.columns().iter().zip(&formatters).zip(&mixed) {
                 cell.clear();
                 match column.as_string_opt::<i32>() {
                     _ if column.is_null(row) => {}
+                    Some(texts) if *is_mixed && texts.value(row).parse::<f64>().is_ok() => cell += texts.value(row),
                     Some(texts) => put_text(texts.value(row), &mut cell),
                     None if column.data_type().is_temporal() => cell += &json::plain(&json::value(column, row)),
                     None => write!(cell, "{}", formatter.value(row)).map_err(Error::stopped)?,

@@ -4,4 +4,4 @@ mod diff;
 mod points;
 
 pub use diff::Diff;
-pub use points::Points;
+pub use points::{Points, is_mixed};

@@ -11,6 +11,12 @@ use crate::error::{Error, Result};
 use crate::table::{Detail, Predicate, Scan};
 
 const BATCH_POINTS: usize = 65_536;
+const MIXED: &str = "ndkeep:mixed";
+
+/// Whether a column is text only because its datasets have the variable in different types.
+pub fn is_mixed(field: &Field) -> bool {
+    field.metadata().contains_key(MIXED)
+}
 
 #[derive(Clone, PartialEq)]
 enum Content {
@@ -68,9 +74,11 @@ impl Points {
             .extend(dimensions.iter().map(|name| own(Content::Index(name.clone()), name, DataType::Int64, "_index")));
         let shown = columns.len() + shown.len();
         for name in &scan.variables {
-            // Text is the one type that holds a variable and its siblings.
-            let kind = <[_; 1]>::try_from(scan.value_types(name)?).map_or(DataType::Utf8, |[only]| only);
-            columns.push(Column { content: Content::Values(name.clone()), field: Field::new(name, kind, true) });
+            let field = match <[_; 1]>::try_from(scan.chosen_types(name)?) {
+                Ok([only]) => Field::new(name, only, true),
+                Err(_) => Field::new(name, DataType::Utf8, true).with_metadata([(MIXED.into(), String::new())].into()),
+            };
+            columns.push(Column { content: Content::Values(name.clone()), field });
         }
         let schema =
             Arc::new(Schema::new(columns[..shown].iter().map(|column| column.field.clone()).collect::<Vec<_>>()));
@@ -131,6 +139,10 @@ fn compile(text: &str, columns: &[Column], scan: &Scan) -> Result<(Predicate, Ve
                     Ok(_) => unreachable!("every variable in the condition has a column"),
                 }
             })?;
+            if is_mixed(&columns[column].field) {
+                return Err(Error::usage(format!("{name} has siblings, and these datasets differ in its type"))
+                    .hint(format!("choose those of one type with the filter `{name}` IS NOT NULL, or IS NULL")));
+            }
             inputs.push(column);
             Ok(columns[column].field.data_type().clone())
         },

@@ -97,23 +97,21 @@ impl Templates {
         let sample = file_context("folder/sample.nc");
         let mut with_file = self.clone();
         with_file.define("file", sample.get_attr("file").unwrap_or_default(), false);
+        let has_fallback = text.contains("default") || text.contains("defined");
+        if let Some(error) = with_file.undefined_name(&template).filter(|_| !has_fallback) {
+            return Err(error);
+        }
         // Other errors, such as no match, may only mean that the sample is unlike the real files.
-        use ErrorKind::*;
-        let fault =
-            bounded(&template, sample).err().map(|error| (error.kind(), with_file.explain(&error, Some(&template))));
-        let unknown =
-            with_file.undefined_name(&template).filter(|_| !text.contains("default") && !text.contains("defined"));
-        match (unknown, fault) {
-            (Some(error), _) => Err(error),
-            (
-                _,
-                Some((
-                    SyntaxError | UnknownFilter | UnknownTest | UnknownFunction | UnknownMethod | TooManyArguments
-                    | MissingArgument | OutOfFuel,
-                    error,
-                )),
-            ) => Err(error),
-            _ => Ok(FileTemplate { text: text.into(), environment: Some(Arc::new(environment.clone())) }),
+        let fails_for_any_file = |error: &minijinja::Error| {
+            use ErrorKind::*;
+            let is_unknown = matches!(error.kind(), UnknownFilter | UnknownTest | UnknownFunction | UnknownMethod);
+            is_unknown
+                || matches!(error.kind(), SyntaxError | TooManyArguments | MissingArgument | OutOfFuel)
+                || !template.undeclared_variables(false).contains("file")
+        };
+        match bounded(&template, sample).err().filter(fails_for_any_file) {
+            Some(error) => Err(with_file.explain(&error, Some(&template))),
+            None => Ok(FileTemplate { text: text.into(), environment: Some(Arc::new(environment.clone())) }),
         }
     }
 

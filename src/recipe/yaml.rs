@@ -65,6 +65,8 @@ fn events(text: &str) -> impl Iterator<Item = Located<(Event<'_>, Position)>> {
             let line = text.lines().nth(at.0.saturating_sub(1)).unwrap_or_default();
             let hint = match () {
                 _ if line.trim_start_matches(' ').starts_with('\t') => "indent with spaces, not tabs",
+                _ if text.contains(":\u{a0}") => "a colon has a no-break space after it; type an ordinary one",
+                _ if line.starts_with("```") => "remove the lines of Markdown that start with ```",
                 _ if line.contains("{{") || line.contains('*') => "put quotes around a value that starts with {{ or *",
                 _ => "check the indentation, and that quotes and brackets are closed",
             };

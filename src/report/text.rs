@@ -38,8 +38,10 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
                 .iter()
                 .filter(|file| matches!(file.outcome, Outcome::Added | Outcome::Replaced | Outcome::Removed));
             list(out, SHOWN_CHANGES, changes.map(|file| format!("{:8}  {}", file.outcome.name(), file.path)))?;
-            list(out, SHOWN_CHANGES, step.schema_changes.iter().map(|change| format!("schema    {change}")))?;
         }
+        // A run mentions only a new type, which changes what queries see of old rows.
+        let changes = step.schema_changes.iter().filter(|change| report.plan || change.before.is_some());
+        list(out, SHOWN_CHANGES, changes.map(|change| format!("schema    {change}")))?;
     }
     let pair = |(subject, message): &(&str, &str)| format!("{subject}: {message}");
     for (kind, warnings) in report.warnings_by_kind() {

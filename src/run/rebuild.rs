@@ -1,11 +1,13 @@
 //! `--rebuild`: runs the recipe into a scratch table, and swaps that in if nothing would be lost.
 
+use rustc_hash::FxHashSet;
+
 use super::{Session, Target};
 use crate::error::{Error, Result};
 use crate::recipe::Action;
 use crate::report::{Outcome, Report};
 use crate::runtime::stage;
-use crate::table::{Ledger, Note, Writer};
+use crate::table::{Ledger, Note, Source, Writer};
 
 const NAMED_KEYS: usize = 10;
 
@@ -41,7 +43,7 @@ impl Session<'_> {
                 .hint("run it again when they have arrived"));
         }
         self.target.catch_up()?;
-        let lost = self.irrecoverable(&real.ledger);
+        let lost = self.irrecoverable(&real.ledger, report);
         if !lost.is_empty() && !self.context.options.force {
             let names = lost[..lost.len().min(NAMED_KEYS)].join(", ");
             return Err(refusal(format!(
@@ -61,15 +63,26 @@ impl Session<'_> {
     }
 
     /// The old rows whose content is in no file and not in the new table, unless a higher rank replaces them.
-    fn irrecoverable(&self, old: &Ledger) -> Vec<String> {
+    fn irrecoverable(&self, old: &Ledger, report: &Report) -> Vec<String> {
+        let files = report.steps.iter().flat_map(|step| &step.files);
+        let failed: FxHashSet<&str> = files.filter(|file| file.error.is_some()).map(|file| &*file.path).collect();
+        // A file that has broken since it was stored holds the row no more than a missing one.
+        let has_broken = |source: &Source| {
+            let mut listed = self.context.inventory.0.iter().filter_map(|step| step.at_path(&source.path));
+            failed.contains(&*source.path)
+                && !listed
+                    .any(|now| now.file.fingerprint.as_ref().is_ok_and(|now| now.vouches_for(&source.fingerprint)))
+        };
         let new = &self.target.ledger.entries;
-        let kept: rustc_hash::FxHashSet<[u8; 32]> =
+        let kept: FxHashSet<[u8; 32]> =
             new.values().filter_map(|entry| Some(entry.source.as_ref()?.digest.0)).collect();
         let lost = old.entries.iter().filter(|(key, entry)| {
             entry.source.as_ref().is_none_or(|source| {
                 let is_outranked =
                     new.get(*key).and_then(|entry| entry.source.as_ref()).is_some_and(|now| now.rank > source.rank);
-                !kept.contains(&source.digest.0) && !is_outranked && self.context.archive.is_gone(&source.path)
+                !kept.contains(&source.digest.0)
+                    && !is_outranked
+                    && (has_broken(source) || self.context.archive.is_gone(&source.path))
             })
         });
         let mut lost: Vec<String> =

@@ -74,10 +74,14 @@ impl Archive {
     pub fn list(&self, patterns: &[Pattern], paths: &[String], optional: bool) -> Result<Listing> {
         let mut listing = Listing::default();
         for pattern in patterns {
+            let before = listing.files.len();
             if is_uri(&pattern.folder) {
                 listing.files.extend(self.buckets.list(pattern, &self.root)?);
             } else {
                 local::list(pattern, &self.root, optional, &mut listing)?;
+            }
+            if let Some(name) = pattern.literal().filter(|_| !optional && listing.files.len() == before) {
+                listing.warnings.push(Warning::new("no_such_file", format!("{} has no file {name}", pattern.folder)));
             }
         }
         let (uris, paths): (Vec<_>, Vec<_>) =

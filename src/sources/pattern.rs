@@ -64,6 +64,11 @@ impl Pattern {
         Ok(pattern)
     }
 
+    /// The one name that a pattern without wildcards stands for.
+    pub fn literal(&self) -> Option<&str> {
+        if let [Part::Name { text, glob: None }] = self.parts.as_slice() { Some(text) } else { None }
+    }
+
     fn components<'a>(&self, location: &'a str) -> Option<Vec<&'a str>> {
         let rest = location.strip_prefix(self.folder.trim_end_matches('/'))?;
         (self.folder.is_empty() || rest.starts_with('/'))

@@ -63,7 +63,8 @@ impl Predicate {
         let condition = plan().map_err(|error| {
             let named = |message: String, (field, reference): (&Arc<Field>, &Reference)| message.replace(field.name(), &text[reference.bytes.clone()]);
             let message = inputs.fields().iter().zip(&references).fold(Error::from(error).message.replace(&rewritten, text), named);
-            Error::usage(message.replace("Invalid user input: ", ""))
+            let list = regex::Regex::new(r"List\(Field \{ data_type: (\w+)(?:[^{}]|\{[^}]*\})*\}\)").expect("valid");
+            Error::usage(list.replace_all(&message, "a list of $1").replace("Invalid user input: ", ""))
                 .hint("compare numbers with numbers and text with 'text'; `values` is a list, so use values[1] or array_max(values)")
         })?;
         Ok(Self { condition, inputs })

@@ -96,6 +96,23 @@ impl Scan {
         }
     }
 
+    /// Those of `value_types` that the chosen rows have, or else the first.
+    pub fn chosen_types(&self, name: &str) -> Result<Vec<DataType>> {
+        let (types, columns) = (self.value_types(name)?, self.snapshot.layout.columns.called(name));
+        let mut is_used = vec![false; types.len()];
+        if types.len() > 1 {
+            let is_shape = |path: &[&str]| columns.clone().any(|column| path.starts_with(&[&column.field, DIM_SIZES]));
+            self.for_each_stored(&self.snapshot.project(is_shape), |batch| {
+                for (column, is_used) in columns.clone().zip(&mut is_used) {
+                    *is_used |= batch.column_by_name(&column.field).is_some_and(|rows| rows.null_count() < rows.len());
+                }
+                Ok(())
+            })?;
+        }
+        is_used[0] |= !is_used.contains(&true);
+        Ok(types.into_iter().zip(is_used).filter_map(|(kind, is_used)| is_used.then_some(kind)).collect())
+    }
+
     /// Chooses the rows now, for a scan that is read twice.
     pub fn remember_rows(&mut self) -> Result<()> {
         let mut chosen = Vec::new();

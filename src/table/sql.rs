@@ -50,6 +50,14 @@ pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
         return Err(Error::usage(format!("the condition is longer than {MAX_BYTES} bytes")).hint("divide it"));
     }
     let tokens = Tokenizer::new(&Backticks, text).tokenize_with_location().map_err(|error| invalid(&error))?;
+    let words: Vec<&Token> =
+        tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_))).collect();
+    if words
+        .windows(4)
+        .any(|four| matches!(four, [Token::Word(_), Token::LBracket, Token::Number(n, _), Token::RBracket] if n == "0"))
+    {
+        return Err(Error::usage("[0] is always null, because SQL counts from 1").hint("write [1] for the first value"));
+    }
     let mut operators = 0;
     for token in &tokens {
         match &token.token {

@@ -129,3 +129,24 @@ fn a_file_that_would_pass_max_fields_is_too_large() {
     site.run().exits(3).lists(&["in/a.nc added", "in/b.nc too_large", "in/c.nc added"]).says("table.max_fields");
     assert_eq!(column_types(&site), ["float64"]);
 }
+
+#[test]
+fn points_keep_their_type_unless_the_chosen_datasets_differ() {
+    let site = site_with("casting: rescue", 9);
+    scalar(&site, "a", ("float", "-1.5"));
+    scalar(&site, "b", ("string", "\"-x\""));
+    site.run().exits(0);
+    let csv = |arguments: &[&str]| site.on_table("scan", &[&["--format", "csv"], arguments].concat());
+    assert_eq!(csv(&[]).stdout, "source_file,x\na.nc,-1.5\nb.nc,'-x\n");
+    csv(&["--where", "x < '10'"]).exits(2).says("siblings");
+    assert_eq!(csv(&["--where", "x < 0", "--filter", "x IS NOT NULL"]).stdout, "source_file,x\na.nc,-1.5\n");
+}
+
+#[test]
+fn the_summary_of_a_run_mentions_a_widened_column() {
+    let site = site_with("casting: widen", 9);
+    scalar(&site, "a", ("float", "1"));
+    site.run().exits(0);
+    scalar(&site, "b", ("double", "0.1"));
+    site.ndkeep(&["run", "recipe.yaml"]).exits(0).says("x goes from float32 to float64");
+}

@@ -187,3 +187,9 @@ fn gzipped_netcdf_is_read() {
     site.run().exits(3).lists(&["in/a.nc.gz added", "in/b.nc.gz added", "in/cut.nc.gz truncated"]);
     assert_eq!(site.contents(), holding([("a.nc.gz", 1), ("b.nc.gz", 2)]));
 }
+
+#[test]
+fn the_not_a_time_of_xarray_is_null() {
+    let cdl = r#"variables: int64 t; t:units = "nanoseconds since 1970-01-01"; data: t = -9223372036854775808LL;"#;
+    store_with("strict: true", "netCDF-4", cdl).has("t", "timestamp", json!([null]));
+}

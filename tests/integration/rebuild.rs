@@ -74,3 +74,11 @@ fn another_writers_commit_stops_it() {
         assert_eq!(site.contents(), holding([("a.nc", 1), ("b.nc", 2)]));
     }
 }
+
+#[test]
+fn an_allowed_failure_does_not_excuse_losing_the_last_good_copy() {
+    let site = Site::loaded("steps: [sync: {files: 'in/*', allowed_failures: 1}]", [("a", 1), ("b", 2)]);
+    site.write("in/a", "");
+    site.ndkeep(&REBUILD).exits(1).says("--force");
+    assert_eq!(site.contents(), holding([("a", 1), ("b", 2)]));
+}

@@ -39,6 +39,8 @@ fn mistakes_are_named_before_anything_is_touched() {
         ("steps: [ingest: {files: x, read: {key: '{{ file.nam }}'}}]", "a file has `name`"),
         ("steps: [ingest: {files: x, read: {format: netcfd}}]", "did you mean `netcdf`?"),
         ("table: {uri: t.lance, casting: wide}\nsteps: [compact]", "did you mean `widen`?"),
+        ("read: {attributes: {a: \"{{ '01/02/2026' | shift(days=1) }}\"}}\nsteps: [compact]", "is not a date"),
+        ("root:\u{a0}in\nsteps: [compact]", "no-break space"),
         ("steps:\n\t- compact", "not valid YAML"),
     ] {
         refusal(text).says(said);

@@ -102,3 +102,15 @@ def test_text_stays_text_in_html():
     open("in/<script>.bad", "w").close()
     for shown in [ndkeep.run(recipe()), ndkeep.open("t.lance")]:
         assert "&lt;script&gt;" in shown._repr_html_() and "<script>" not in shown._repr_html_()
+
+
+def test_split_times_beyond_nanoseconds_are_joined_and_a_doubled_file_is_refused():
+    times = np.array(["2000-01-01", "2547-08-01"], "M8[us]")
+    write(xr.Dataset({"later": ("time", times)}, {"time": times}), "in/a.nc")
+    ndkeep.run(recipe(read={"split": {"time": 1}})).raise_for_status()
+    dataset = ndkeep.open("t.lance").read("a.nc")
+    assert list(dataset.time.values) == list(dataset.later.values) == list(times)
+    with ndkeep.append("t.lance") as writer:
+        writer.write(dataset)
+    with pytest.raises(ndkeep.UsageError, match="several"):
+        ndkeep.open("t.lance").read("a.nc")

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from helpers import profile
@@ -47,7 +48,12 @@ def test_create_refuses_a_table_unless_it_overwrites():
 def test_a_dataset_that_does_not_fit_raises_and_the_writer_goes_on():
     create(profile(0))
     writer = ndkeep.append("t.lance")
-    for misfit in [profile(1, NEW=1, LATITUDE="north"), profile(1, ODD=np.array({}, object)), profile(1).TEMP]:
+    for misfit in [
+        profile(1, NEW=1, LATITUDE="north"),
+        profile(1, ODD=np.array({}, object)),
+        profile(1).TEMP,
+        xr.Dataset({"c": 1j, "c/r": 1}),
+    ]:
         with pytest.raises(ndkeep.NdkeepError):
             writer.write(misfit)
     writer.write(profile(2))
@@ -76,3 +82,8 @@ def test_two_writers_at_once_both_commit():
         second.write(profile(2, PH=2.0))
     frame = ndkeep.open("t.lance").to_pandas(["DOXY", "PH"])
     assert frame[["DOXY", "PH"]].fillna(0).values.tolist() == [[0, 2], [1, 0]]
+
+
+def test_a_time_with_a_zone_is_stored_in_utc():
+    [row] = create(xr.Dataset({"t": ("n", pd.DatetimeIndex(["2026-01-01 01:00+01:00"]).array)})).scan()
+    assert row.to_xarray().t.values[0] == np.datetime64("2026-01-01")

@@ -52,8 +52,11 @@ def test_strings_times_and_fill_values(version):
     group.create_array("fixed", data=np.array(["é", "bc"]))
     group.create_array("varying", shape=2, dtype=str)[:] = ["é", "bc"]
     group.create_array("g/unwritten", shape=2, dtype="i2", fill_value=7)
+    group.create_array("complex", data=np.array([1 + 2j]), fill_value=None)
     row = load()["a.zarr"]
     assert values(row) == {
+        "complex/r": [1],
+        "complex/i": [2],
         "when": ["2026-01-02T00:00:00", None],
         "span": ["PT90S", None],
         "fixed": ["é", "bc"],

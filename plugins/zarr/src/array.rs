@@ -137,6 +137,7 @@ fn open(
         _ if element.is_raw && is_v2 => BASE64_STANDARD.encode(element.fill_bytes(&fill)).into(),
         _ if element.is_raw => element.fill_bytes(&fill).into(),
         (Scalar::VariableLength(_), None) if is_v2 => "".into(),
+        _ if is_v2 && fill.is_null() && element.leaves.len() == 2 => json!([0.0, 0.0]),
         (_, Some(text)) => text.trim_start_matches('\0').into(),
         _ => fill,
     };
