@@ -8,13 +8,13 @@ import tempfile
 from pathlib import Path
 
 import xarray as xr
-from measuring import ndkeep, summary, timed, write_recipe
+from measuring import ndkeep, remove, summary, timed, write_recipe
 
 import ndkeep as package
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
-parser.add_argument("--region", default="LATITUDE.values BETWEEN 0 AND 10 AND LONGITUDE.values BETWEEN -30 AND -20")
+parser.add_argument("--region", default="LATITUDE.values BETWEEN 0 AND 5 AND LONGITUDE.values BETWEEN -28 AND -23")
 arguments = parser.parse_args()
 files = sorted(arguments.folder.glob("*.nc"))
 
@@ -24,6 +24,8 @@ with tempfile.TemporaryDirectory() as scratch:
     recipe = write_recipe(Path(scratch, "recipe.yaml"), arguments.folder, table, *steps)
     new.mkdir()
     corrected.mkdir()
+    ndkeep("run", recipe)  # Brings the files into the page cache.
+    remove(table)
     first = ndkeep("run", recipe)
     print(f"first run, {len(files)} files {first}")
 

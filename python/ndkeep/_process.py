@@ -1,12 +1,14 @@
 """Runs the executable, and makes sure that no process outlives its use."""
 
 import contextlib
+import fcntl
 import functools
 import importlib.metadata
 import json
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import warnings
 import weakref
@@ -128,6 +130,9 @@ class Process:
             start_new_session=True,
         )
         self.input, self.output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
+        if sys.platform == "linux":
+            with contextlib.suppress(PermissionError):  # A large pipe is only faster.
+                fcntl.fcntl(self.output, fcntl.F_SETPIPE_SZ, 1 << 20)
         self.close = weakref.finalize(self, _end, self._child, self.input, self.output, self._stderr)
 
     def finish(self) -> list[str]:

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder, UInt8Array};
+use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::UInt8Type;
 use encoding_rs::Encoding;
 use ndkeep_plugin::Type;
@@ -56,6 +57,19 @@ impl Rule {
         self.characters.map_or(16, |characters| characters as u64 + 4)
     }
 
+    /// A quick way for quality flags, which are most of the text in a profile: one ASCII character a value.
+    fn flags(&self, stored: &UInt8Array) -> Option<StringArray> {
+        let (bytes, fill) = (stored.values(), u8::try_from(self.fill_character?).ok()?);
+        if !bytes.is_ascii() || stored.null_count() > 0 || self.fills.iter().any(|other| other.as_bytes() != [fill]) {
+            return None;
+        }
+        let is_set = |byte: u8| byte != 0 && byte != fill;
+        let offsets = OffsetBuffer::from_lengths(bytes.iter().map(|&byte| usize::from(is_set(byte))));
+        let set = NullBuffer::new(BooleanBuffer::collect_bool(bytes.len(), |at| is_set(bytes[at])));
+        let text: Vec<u8> = bytes.iter().copied().filter(|&byte| is_set(byte)).collect();
+        StringArray::try_new(offsets, text.into(), Some(set)).ok()
+    }
+
     pub fn apply(
         &self,
         name: &str,
@@ -65,6 +79,9 @@ impl Rule {
     ) -> Result<ArrayRef, Failure> {
         let (characters, strings) = (stored.as_primitive_opt::<UInt8Type>(), stored.as_binary_opt::<i64>());
         let width = self.characters.unwrap_or(1);
+        if let Some(flags) = characters.filter(|_| width == 1).and_then(|characters| self.flags(characters)) {
+            return Ok(Arc::new(flags));
+        }
         let size = strings.map_or(stored.len(), |strings| strings.value_data().len());
         let mut texts = StringBuilder::with_capacity(count, size);
         let mut misencoded = false;

@@ -70,7 +70,7 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             out,
             r#"<tr><td>{} <span class="quiet">{}</span><td>{}"#,
             escape(&step.name),
-            escape(&step.kind),
+            escape(if step.kind == step.name { "" } else { &step.kind }),
             escape(&step.summary())
         )?;
     }

@@ -20,6 +20,8 @@ pub struct Placement {
     pub variables: Vec<(usize, Arc<[u32]>)>,
 }
 
+type PlacedHeader = (Arc<Header>, Arc<[u32]>);
+
 enum Growth {
     Column,
     Attribute(Option<usize>),
@@ -37,7 +39,7 @@ pub struct Fitter {
     given: FxHashMap<usize, Span>,
     stored: FxHashMap<usize, Span>,
     /// By column and address of the header, which is held so that the address stays its own.
-    known_headers: FxHashMap<(usize, usize), (Arc<Header>, Arc<[u32]>)>,
+    known_headers: FxHashMap<(usize, usize), PlacedHeader>,
 }
 
 pub type Fitted = Result<(Placement, Vec<Warning>), Failure>;

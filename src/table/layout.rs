@@ -164,9 +164,11 @@ pub fn compressed(mut field: Field, compression: Compression) -> Field {
         Compression::None => return field,
     };
     field.metadata_mut().insert("lance-encoding:compression".into(), codec.into());
-    // Splitting values into byte streams shrinks float32, and makes float64 larger.
+    // Splitting values into byte streams shrinks float32, and makes float64 larger. After it, a higher level
+    // than the first takes half as long again to gain 2%.
     if *field.data_type() == DataType::Float32 {
         field.metadata_mut().insert("lance-encoding:bss".into(), "on".into());
+        field.metadata_mut().insert("lance-encoding:compression-level".into(), "1".into());
     }
     field
 }

@@ -13,6 +13,9 @@ use super::{Address, Snapshot, decode};
 use crate::dataset::{Dataset, SOURCE_FILE, SPLIT_OFFSET};
 use crate::error::{Error, Result};
 use crate::failure::Warning;
+use crate::runtime::STACK_BYTES;
+
+const FRAGMENTS_AHEAD: usize = 4;
 
 #[derive(Clone, Default)]
 pub struct Query {
@@ -142,25 +145,37 @@ impl Scan {
         if let Some(remembered) = &self.remembered {
             return remembered.iter().try_for_each(|(position, rows)| each(*position, &fragments[*position], rows));
         }
-        let mut remaining = self.limit;
-        for (position, fragment) in fragments.iter().enumerate() {
-            if remaining == 0 {
-                break;
+        let (sender, chosen) = std::sync::mpsc::sync_channel(FRAGMENTS_AHEAD);
+        let choose_all = move || {
+            let mut remaining = self.limit;
+            for fragment in fragments {
+                let rows = self.choose(fragment, remaining);
+                remaining -= rows.as_ref().map_or(remaining, Vec::len);
+                if sender.send(rows).is_err() || remaining == 0 {
+                    break;
+                }
             }
-            let mut rows = self.snapshot.live_rows(fragment)?;
-            if let Some(pruner) = &self.pruner {
-                rows = pruner.apply(&self.snapshot, fragment, &rows)?;
-            }
-            if let Some(filter) = &self.filter {
-                rows = filter.apply(&self.snapshot, fragment, &rows)?;
-            }
-            rows.truncate(remaining);
-            remaining -= rows.len();
-            if !rows.is_empty() {
-                each(position, fragment, &rows)?;
-            }
+        };
+        // Rows are chosen on another thread, while those of earlier fragments are read.
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, choose_all)?;
+            chosen.into_iter().enumerate().try_for_each(|(position, rows)| match rows? {
+                rows if rows.is_empty() => Ok(()),
+                rows => each(position, &fragments[position], &rows),
+            })
+        })
+    }
+
+    fn choose(&self, fragment: &Fragment, limit: usize) -> Result<Vec<u32>> {
+        let mut rows = if limit > 0 { self.snapshot.live_rows(fragment)? } else { return Ok(Vec::new()) };
+        if let Some(pruner) = &self.pruner {
+            rows = pruner.apply(&self.snapshot, fragment, &rows)?;
         }
-        Ok(())
+        if let Some(filter) = &self.filter {
+            rows = filter.apply(&self.snapshot, fragment, &rows)?;
+        }
+        rows.truncate(limit);
+        Ok(rows)
     }
 
     pub fn addresses(&self) -> Result<Vec<Address>> {

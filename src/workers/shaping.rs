@@ -58,6 +58,9 @@ impl Names {
     }
 }
 
+/// The variables to read, each with its index in the plugin, and the warnings that concern them.
+type Selection = (Vec<(usize, Planned)>, Vec<Warning>);
+
 pub struct Selector {
     pub shaping: Shaping,
     wanted: Option<Names>,
@@ -76,8 +79,7 @@ impl Selector {
         self.wanted.as_ref().is_none_or(wanted) && !self.dropped.contains(name)
     }
 
-    /// The variables to read, each with its index in the plugin, and the warnings that concern them.
-    pub fn select(&self, description: &mut Description) -> Result<(Vec<(usize, Planned)>, Vec<Warning>), Failure> {
+    pub fn select(&self, description: &mut Description) -> Result<Selection, Failure> {
         let mut all = cf::plan(description, &self.shaping.decode);
         let kept: Vec<bool> = all.iter().map(|variable| self.keeps(&variable.name)).collect();
         self.check_required(&all, &kept)?;
