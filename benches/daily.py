@@ -38,9 +38,13 @@ with tempfile.TemporaryDirectory() as scratch:
     scan = ["scan", table, "--project=PRES,TEMP", "--format=arrow"]
     opened = package.open(table)
     kept = len(list(opened.scan([], prune=arguments.region))) / len(files)
-    whole = summary([ndkeep(*scan) for _ in range(5)])
-    print(f"{'scan':24} {whole}")
-    report(f"pruned to {kept:.2%}", [ndkeep(*scan, "--prune", arguments.region) for _ in range(5)], whole)
+
+    def compare_scans():
+        whole = summary([ndkeep(*scan) for _ in range(5)])
+        print(f"{'scan':24} {whole}")
+        report(f"pruned to {kept:.2%}", [ndkeep(*scan, "--prune", arguments.region) for _ in range(5)], whole)
+
+    compare_scans()
 
     sample = files[:: len(files) // 300]
     ours = statistics.median(timed(lambda: opened.to_pandas(["PRES", "TEMP"])) for _ in range(3)) / len(files)
@@ -60,3 +64,6 @@ with tempfile.TemporaryDirectory() as scratch:
             shutil.copyfile(sample[-1], corrected / path.name)
         days.append(ndkeep("run", recipe))
     report("100 new, 10 corrected", days)
+
+    print(f"{'compact':24}", ndkeep("run", write_recipe(recipe, arguments.folder, table, "compact")))
+    compare_scans()

@@ -20,7 +20,7 @@ use crate::error::Result;
 use crate::failure::{Failure, Warning};
 
 /// Decoded bytes. A fragment costs time and space for each field, so it should not be much smaller.
-const FRAGMENT_BYTES: usize = 48 << 20;
+const FRAGMENT_BYTES: usize = 32 << 20;
 
 /// What happened to a dataset when it had to be fitted again.
 pub type Refit = (usize, Result<Vec<Warning>, Failure>);
