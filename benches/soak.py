@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Kills runs at random moments and races pairs of them, while a reader scans. Exits 1 if anything is lost or doubled."""
+"""Kills runs at random and races pairs of them, while a reader scans. Exits 1 if anything is lost or doubled."""
 
 import argparse
 import json

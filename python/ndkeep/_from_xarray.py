@@ -12,6 +12,7 @@ import xarray as xr
 
 from . import _flat
 from ._errors import NdkeepError, explained
+from ._to_xarray import REAL_CALENDARS
 
 
 def _plain(value: object) -> object:
@@ -66,13 +67,21 @@ def _arrow(values: Any) -> pa.Array:
     return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=True)
 
 
+def _from_cftime(variable: xr.Variable) -> xr.Variable:
+    """As in a file, real calendars become timestamps, and the others numbers with their units."""
+    if variable.values.flat[0].calendar not in REAL_CALENDARS:
+        return xr.coders.CFDatetimeCoder().encode(variable)
+    ticks = cftime.date2num(variable.values, "microseconds since 1970-01-01")
+    return xr.Variable(variable.dims, np.asarray(ticks).astype("datetime64[us]"), variable.attrs)
+
+
 def _variables(name: str, variable: xr.Variable) -> Iterator[tuple[str, _flat.Variable]]:
     if variable.dtype.kind == "c":
         yield from _variables(f"{name}/r", variable.real)
         yield from _variables(f"{name}/i", variable.imag)
         return
     if variable.dtype == object and variable.size and isinstance(variable.values.flat[0], cftime.datetime):
-        variable = xr.coders.CFDatetimeCoder().encode(variable)
+        variable = _from_cftime(variable)
     dims = tuple(map(str, variable.dims))
     if len(set(dims)) < len(dims):
         raise ValueError("it has one dimension twice")

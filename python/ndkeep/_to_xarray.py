@@ -11,7 +11,7 @@ import xarray as xr
 from . import _flat
 
 SPLIT_OFFSET = "split_offset_"
-_REAL_CALENDARS = {"standard", "gregorian", "proleptic_gregorian"}
+REAL_CALENDARS = {"standard", "gregorian", "proleptic_gregorian"}
 
 
 def _attribute(value: _flat.Item | list[_flat.Item]) -> object:
@@ -45,7 +45,7 @@ def _values(values: pa.Array) -> Any:
 
 
 def _wants_cftime(variable: xr.Variable) -> bool:
-    if str(variable.attrs.get("calendar", "standard")).lower() in _REAL_CALENDARS:
+    if str(variable.attrs.get("calendar", "standard")).lower() in REAL_CALENDARS:
         return False
     try:
         xr.coders.CFDatetimeCoder(use_cftime=True).decode(variable).load()

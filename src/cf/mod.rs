@@ -2,6 +2,7 @@
 
 mod dimensions;
 mod numbers;
+mod references;
 mod text;
 mod time_units;
 mod times;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::dataset::stored::{Description, StoredVariable};
 use crate::dataset::{Attribute, Attributes, find};
 use crate::failure::{Failure, Warning};
+pub use references::rename_references;
 pub use text::to_text;
 pub use time_units::parse_instant;
 

@@ -41,18 +41,15 @@ pub fn parse_origin(text: &str, mixed: bool) -> Option<i128> {
     };
     let mut nanos = i128::from(days_since_1970(sign * year, month, day, mixed)?) * NANOS_PER_DAY;
     let _ = scanner.eat("T") || scanner.blanks();
-    if let Some((hour, minute)) = scanner.hours_and_minutes() {
-        let second = if scanner.eat(":") { scanner.digits()?.0 } else { 0 };
-        (hour <= 24 && second <= 60).then_some(())?;
-        nanos += i128::from(hour * 3600 + minute * 60 + second) * NANOS_PER_SECOND + scanner.fraction();
+    if scanner.0.starts_with(|first: char| first.is_ascii_digit()) {
+        nanos += scanner.clock()?;
     }
     scanner.blanks();
     let _ = scanner.eat("UTC") || scanner.eat("GMT") || scanner.eat("Z");
     scanner.blanks();
     if !scanner.0.is_empty() {
         let sign = scanner.sign().unwrap_or(1);
-        let (hours, minutes) = scanner.hours_and_minutes().filter(|&(hours, _)| hours <= 24)?;
-        nanos -= i128::from(sign * (hours * 3600 + minutes * 60)) * NANOS_PER_SECOND;
+        nanos -= i128::from(sign) * scanner.clock()?;
         scanner.blanks();
         scanner.eat("UTC");
     }
@@ -101,16 +98,21 @@ impl Scanner<'_> {
         Some((digits.parse().ok()?, count))
     }
 
-    /// `6`, `6:00` or `0600`.
-    fn hours_and_minutes(&mut self) -> Option<(i64, i64)> {
+    /// The nanoseconds in `6`, `6:00`, `0600`, `6:00:00.0` or `060000.0`.
+    fn clock(&mut self) -> Option<i128> {
         let (number, digits) = self.digits()?;
-        let both = match digits {
-            3 | 4 => (number / 100, number % 100),
-            _ if self.eat(":") => (number, self.digits().map_or(60, |(minutes, _)| minutes)),
-            _ => (number, 0),
+        let mut part = || if self.eat(":") { self.digits().map(|(part, _)| Some(part)) } else { Some(None) };
+        let (hour, minute, second) = match digits {
+            1 | 2 => (number, part()?.unwrap_or(0), part()?),
+            3 | 4 => (number / 100, number % 100, None),
+            6 => (number / 10_000, number / 100 % 100, Some(number % 100)),
+            _ => return None,
         };
-        // An hour that no caller accepts keeps a bad minute from passing as "no time given".
-        Some(if both.1 < 60 { both } else { (99, 0) })
+        // Readers disagree about decimals of an hour or a minute.
+        let fraction = Some(self.fraction()).filter(|&fraction| fraction == 0 || second.is_some())?;
+        let second = second.unwrap_or(0);
+        (hour <= 24 && minute < 60 && second <= 60)
+            .then(|| i128::from(hour * 3600 + minute * 60 + second) * NANOS_PER_SECOND + fraction)
     }
 
     /// Decimals of a second, in nanoseconds.

@@ -2,6 +2,7 @@
 
 mod diff;
 mod points;
+mod repeats;
 
 pub use diff::Diff;
 pub use points::{Points, is_mixed};

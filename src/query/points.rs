@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, UInt32
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexSet;
 
+use super::repeats::Repeats;
 use crate::dataset::{Attribute, Dataset, Item, SOURCE_FILE, SPLIT_OFFSET, Variable, find, json};
 use crate::error::{Error, Result};
 use crate::table::{Detail, Predicate, Scan};
@@ -92,8 +93,11 @@ impl Points {
 
     pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let (mut pieces, mut points) = (vec![Vec::new(); self.columns.len()], 0);
+        let mut repeats = Repeats::default();
         self.scan.for_each_dataset(Detail::Values, |dataset| {
-            let Some(grid) = widest(&dataset)? else { return Ok(()) };
+            let grid = widest(&dataset)?;
+            let is_repeat = repeats.is_next(&self.scan, &dataset, grid)?;
+            let Some(grid) = grid.filter(|_| !is_repeat) else { return Ok(()) };
             for start in (0..grid.values.len()).step_by(BATCH_POINTS) {
                 let range = start..grid.values.len().min(start + BATCH_POINTS);
                 for (column, pieces) in self.columns.iter().zip(&mut pieces) {

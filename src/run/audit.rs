@@ -1,6 +1,6 @@
 //! Reads the source files again, and compares them with their rows.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Progress;
 use super::inventory::StepFiles;
@@ -22,7 +22,7 @@ pub fn compare_with_sources(
         (Archive::new(recipe.root.clone(), recipe.source_options.clone()), Ledger::of(snapshot)?);
     let mut compared = 0;
     let mut absent = HashMap::new();
-    let stored_keys: rustc_hash::FxHashSet<Box<str>> = ledger.entries.keys().cloned().collect();
+    let stored_keys: HashSet<Box<str>> = ledger.entries.keys().cloned().collect();
     for (step, load) in recipe.steps.iter().filter_map(|step| Some((step, step.load()?))) {
         let listed = StepFiles::list(load, &archive)?;
         let (mut files, mut entries) = (Vec::new(), Vec::new());
@@ -69,7 +69,9 @@ pub fn compare_with_sources(
                     Some(format!("{path} has changed since it was stored"))
                 }
                 Event::End(Ending::Done { .. }) => {
-                    let is_equal = entry.rows.iter().map(|row| &stored[row]).eq(&parts);
+                    // Compaction may change the order of a split file's rows.
+                    let rows: HashSet<_> = entry.rows.iter().map(|row| &stored[row]).collect();
+                    let is_equal = entry.rows.len() == parts.len() && parts.iter().all(|part| rows.contains(part));
                     (!is_equal).then(|| format!("its rows differ from what {path} gives with this recipe"))
                 }
             };

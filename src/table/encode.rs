@@ -60,7 +60,10 @@ fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<(Stru
         (present[row], lengths[row], ranks[row]) = (true, variable.values.len(), variable.shape.len());
         variable.header.dimensions.iter().for_each(|name| names.append_value(name));
         sizes.extend(&variable.shape);
-        pieces.push(casting::cast(&variable.values, column.kind())?);
+        let piece = casting::cast(&variable.values, column.kind())?;
+        // Arrow's cast makes a null of a value that does not fit.
+        assert_eq!(piece.null_count(), variable.values.null_count(), "the column of {} holds its values", column.name);
+        pieces.push(piece);
     }
     let values = arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
     let present = Some(NullBuffer::from(present)).filter(|present| present.null_count() > 0);

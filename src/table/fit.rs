@@ -35,7 +35,7 @@ pub struct Fitter {
     options: TableOptions,
     leaves: usize,
     growth: Vec<Growth>,
-    /// What the columns of the widest integers have been given.
+    /// What the columns of integers have been given. Any may come to be of the widest.
     given: FxHashMap<usize, Span>,
     stored: FxHashMap<usize, Span>,
     /// By column and address of the header, which is held so that the address stays its own.
@@ -111,7 +111,7 @@ impl Fitter {
             return Ok(Err(Failure::new(FailureKind::TooLarge, message).hint(hint)));
         }
         for (variable, &(column, _)) in dataset.variables.iter().zip(&placement.variables) {
-            if casting::is_widest_integer(self.layout.columns.all[column].kind()) {
+            if self.layout.columns.all[column].kind().is_integer() {
                 let given = self.given.entry(column).or_default();
                 *given = stats::widen_span(*given, &variable.values);
             }

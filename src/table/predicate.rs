@@ -53,7 +53,7 @@ impl Predicate {
         let inputs = Arc::new(Schema::new(fields));
         let plan = || {
             let (planner, types) = (Planner::new(inputs.clone()), DFSchema::try_from(inputs.clone())?);
-            let parsed = planner.parse_filter(&rewritten)?.transform_up(|expr| match_float32(expr, &types))?.data;
+            let parsed = planner.parse_filter(&rewritten)?.transform_up(|expr| match_literals(expr, &types))?.data;
             let condition = planner.create_physical_expr(&planner.optimize_expr(parsed)?)?;
             match condition.data_type(&inputs)? {
                 DataType::Boolean | DataType::Null => Ok(condition),
@@ -88,30 +88,43 @@ impl Predicate {
     }
 }
 
-/// Rounds a decimal that is compared with float32 values to float32, so that `= 55.1` finds what shows as 55.1.
-fn match_float32(expr: Expr, types: &DFSchema) -> datafusion::common::Result<Transformed<Expr>> {
-    let subject = |operand: &Expr| match operand.get_type(types) {
-        Ok(DataType::List(item)) => *item.data_type() == DataType::Float32,
-        kind => kind.is_ok_and(|kind| kind == DataType::Float32),
+/// Gives literals the type of the values that they are compared with. So `= 55.1` finds the float32 that shows as
+/// 55.1, and `'2300-01-01'` need not fit in nanoseconds.
+fn match_literals(expr: Expr, types: &DFSchema) -> datafusion::common::Result<Transformed<Expr>> {
+    let item_type = |operand: &Expr| {
+        let kind = match operand.get_type(types).ok()? {
+            DataType::List(item) => item.data_type().clone(),
+            kind => kind,
+        };
+        matches!(kind, DataType::Float32 | DataType::Timestamp(..)).then_some(kind)
     };
-    let compares_float32 = match &expr {
-        Expr::BinaryExpr(binary) => {
-            !binary.op.is_numerical_operators() && (subject(&binary.left) || subject(&binary.right))
+    let compared = match &expr {
+        Expr::BinaryExpr(binary) if !binary.op.is_numerical_operators() => {
+            item_type(&binary.left).or_else(|| item_type(&binary.right))
         }
-        Expr::Between(between) => subject(&between.expr),
-        Expr::InList(list) => subject(&list.expr),
-        Expr::ScalarFunction(call) => call.name() == "array_has" && call.args.first().is_some_and(subject),
-        _ => false,
+        Expr::Between(between) => item_type(&between.expr),
+        Expr::InList(list) => item_type(&list.expr),
+        Expr::ScalarFunction(call) if call.name().starts_with("array_has") => call.args.iter().find_map(item_type),
+        _ => None,
     };
-    if !compares_float32 {
-        return Ok(Transformed::no(expr));
-    }
+    let Some(kind) = compared else { return Ok(Transformed::no(expr)) };
     expr.map_children(|operand| {
-        Ok(match operand {
-            Expr::Literal(ScalarValue::Float64(Some(value)), metadata) if (value as f32).is_finite() => {
-                Transformed::yes(Expr::Literal(ScalarValue::Float32(Some(value as f32)), metadata))
-            }
-            other => Transformed::no(other),
-        })
+        let converted = operand.as_literal().and_then(|value| convert_literal(value, &kind));
+        Ok(converted.map_or(Transformed::no(operand), |value| Transformed::yes(Expr::Literal(value, None))))
     })
+}
+
+fn convert_literal(value: &ScalarValue, kind: &DataType) -> Option<ScalarValue> {
+    match (value, kind) {
+        (ScalarValue::Float64(Some(number)), DataType::Float32) if (*number as f32).is_finite() => {
+            value.cast_to(kind).ok()
+        }
+        (ScalarValue::Utf8(_), DataType::Timestamp(..)) => value.cast_to(kind).ok(),
+        (ScalarValue::List(list), _) => {
+            let convert = |at| convert_literal(&ScalarValue::try_from_array(list.values(), at).ok()?, kind);
+            let items: Vec<_> = (0..list.values().len()).map(convert).collect::<Option<_>>()?;
+            Some(ScalarValue::List(ScalarValue::new_list_nullable(&items, kind)))
+        }
+        _ => None,
+    }
 }

@@ -187,6 +187,11 @@ impl Scan {
         Ok(addresses)
     }
 
+    /// The key of each chosen row, or else its address.
+    pub fn labels(&self) -> Result<Vec<String>> {
+        self.snapshot.labels(&self.addresses()?)
+    }
+
     fn projection(&self, detail: Detail) -> Projection {
         let columns = self.variables.iter().flat_map(|name| self.snapshot.layout.columns.called(name));
         let columns: rustc_hash::FxHashSet<&str> = columns.map(|column| column.field.as_str()).collect();

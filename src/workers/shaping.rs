@@ -80,7 +80,7 @@ impl Selector {
     }
 
     pub fn select(&self, description: &mut Description) -> Result<Selection, Failure> {
-        let mut all = cf::plan(description, &self.shaping.decode);
+        let all = cf::plan(description, &self.shaping.decode);
         let kept: Vec<bool> = all.iter().map(|variable| self.keeps(&variable.name)).collect();
         self.check_required(&all, &kept)?;
         let omitted = description.omitted.iter().filter(|(name, _)| self.keeps(name));
@@ -103,13 +103,12 @@ impl Selector {
         }
         let relevant = description.warnings.drain(..).filter(|(owner, _)| owner.is_none_or(|owner| kept[owner]));
         warnings.extend(relevant.map(|(_, warning)| warning));
-        for variable in all.iter_mut().filter(|_| !self.shaping.rename.is_empty()) {
-            if let Some(name) = self.shaping.rename.get(&variable.name) {
-                variable.name.clone_from(name);
-            }
-        }
         let mut selected: Vec<_> = all.into_iter().enumerate().filter(|(index, _)| kept[*index]).collect();
-        self.rename_dimensions(&mut selected)?;
+        if !self.shaping.rename.is_empty() {
+            cf::rename_references(&mut description.attributes, &self.shaping.rename);
+            self.rename_variables(&mut selected);
+            self.rename_dimensions(&mut selected)?;
+        }
         let mut names = FxHashSet::default();
         for (_, variable) in &mut selected {
             warnings.append(&mut variable.warnings);
@@ -123,11 +122,20 @@ impl Selector {
         Ok((selected, warnings))
     }
 
+    fn rename_variables(&self, selected: &mut [(usize, Planned)]) {
+        for (_, variable) in selected {
+            // In a group, a bare name may mean the group's own variable.
+            if !variable.name.contains('/') {
+                cf::rename_references(&mut variable.attributes, &self.shaping.rename);
+            }
+            if let Some(name) = self.shaping.rename.get(&variable.name) {
+                variable.name.clone_from(name);
+            }
+        }
+    }
+
     /// A dimension follows `rename` too, so that a renamed coordinate stays one.
     fn rename_dimensions(&self, selected: &mut [(usize, Planned)]) -> Result<(), Failure> {
-        if self.shaping.rename.is_empty() {
-            return Ok(());
-        }
         let mut origins: BTreeMap<String, String> = BTreeMap::new();
         for (name, _) in selected.iter_mut().flat_map(|(_, variable)| &mut variable.dimensions) {
             let new = self.shaping.rename.get(name).unwrap_or(name).clone();

@@ -53,6 +53,18 @@ fn each_rule_keeps_every_value() {
 }
 
 #[test]
+fn a_second_widening_minds_the_values_from_before_the_first() {
+    for batch in [1, 2, 3] {
+        let site = site_with("casting: widen", batch);
+        scalar(&site, "a", ("int", "-5"));
+        scalar(&site, "b", ("int64", "1099511627776"));
+        scalar(&site, "c", ("uint64", "9223372036854775809ULL"));
+        site.run().exits(3).lists(&["in/a.nc added", "in/b.nc added", "in/c.nc type_conflict"]);
+        assert_eq!(site.scan(&[])[0]["variables"]["x"]["values"], json!([-5]));
+    }
+}
+
+#[test]
 fn widening_keeps_old_versions_deleted_rows_and_fragments_without_the_column() {
     let site = site_with("casting: widen", 2);
     scalar(&site, "a", ("short", "1"));

@@ -77,6 +77,8 @@ fn times_become_timestamps() {
         ("days since 1950-01-01", "0.041666666667", json!("1950-01-01T01:00:00")),
         ("days since 1961-01-01", "-2147483647", json!(null)),
         ("Days Since 1600-01-01T00:00:00Z", "255670", json!("2300-01-01T00:00:00")),
+        ("seconds since 20000101T000010Z", "0", json!("2000-01-01T00:00:10")),
+        ("seconds since 2000-01-01 12 +0530", "0", json!("2000-01-01T06:30:00")),
     ];
     let declare = |(n, (units, ..)): (usize, &(&str, &str, Value))| {
         format!(r#"double t{n}; t{n}:units = "{units}"; t{n}:_FillValue = 999999.; t{n}:calendar = "Gregorian";"#)
@@ -97,14 +99,16 @@ fn bounds_take_their_units_and_other_calendars_stay_numbers() {
         int time; time:units = "days since 2000-01-01"; time:bounds = "edges"; int edges(two);
         int model; model:units = "days since 2000-01-01"; model:calendar = "noleap";
         int months; months:units = "months since 2000-01-01"; int vague; vague:units = "days since the flood";
-        data: time = 1; edges = 0, 2; model = 59; months = 1; vague = 40;"#,
+        int half; half:units = "days since 2000-01-01 12:30.5";
+        data: time = 1; edges = 0, 2; half = 2; model = 59; months = 1; vague = 40;"#,
     );
     stored.has("edges", "timestamp", json!(["2000-01-01T00:00:00", "2000-01-03T00:00:00"]));
     let kept = json!({"units": "days since 2000-01-01", "calendar": "noleap"});
     assert_eq!(stored.has("model", "int32", json!([59]))["attrs"], kept);
     stored.has("months", "int32", json!([1]));
     stored.has("vague", "int32", json!([40]));
-    assert_eq!(stored.warnings.matches("time_not_decoded").count(), 3);
+    stored.has("half", "int32", json!([2]));
+    assert_eq!(stored.warnings.matches("time_not_decoded").count(), 4);
 }
 
 #[test]

@@ -25,6 +25,19 @@ fn variables_are_chosen_and_renamed() {
 }
 
 #[test]
+fn attributes_that_name_a_variable_follow_its_renaming() {
+    let site = Site::new(&format!("read: {{rename: {{lat: y, area: size, mean: average}}}}\n{INGEST}"));
+    let cdl = r#"variables: int lat, lat2, area, mean, v; v:coordinates = "lat2  lat"; v:long_name = "lat";
+        v:cell_measures = "area: area"; v:cell_methods = "lat: mean"; :coordinates = "lat";"#;
+    site.netcdf("in/a.nc", "classic", cdl);
+    site.run().exits(0);
+    let row = &site.scan(&[])[0];
+    let expected =
+        json!({"coordinates": "lat2  y", "long_name": "lat", "cell_measures": "area: size", "cell_methods": "y: mean"});
+    assert_eq!((&row["variables"]["v"]["attrs"], &row["attrs"]["coordinates"]), (&expected, &json!("y")));
+}
+
+#[test]
 fn a_step_overrides_the_recipe_key_by_key() {
     let site = site_reading("");
     site.recipe("read: {variables: 'TEMP*', drop: TEMP}\nsteps: [ingest: {files: 'in/*', read: {drop: TEMP_QC}}]");

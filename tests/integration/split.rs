@@ -27,6 +27,18 @@ fn each_row_has_one_slab_and_the_whole_of_the_rest() {
 }
 
 #[test]
+fn points_that_every_row_repeats_count_once_for_each_file() {
+    let site = Site::new("read: {key: '{{ file.path }}', split: {time: 1, x: 1}}\nsteps: [sync: {files: '*/a.nc'}]");
+    grid(&site, "classic", 3);
+    site.netcdf("other/a.nc", "classic", "dimensions: time = 2; x = 1; variables: int x(x), v(time); data: x = 7;");
+    site.run().exits(0);
+    let points = |filter| site.on_table("scan", &["--format=csv", "--project=x", "--filter", filter]).exits(0).stdout;
+    for filter in ["true", "__global_attrs__.split_offset_time = 1"] {
+        assert_eq!(points(filter), "source_file,x_index,x\na.nc,0,8\na.nc,1,9\na.nc,0,7\n");
+    }
+}
+
+#[test]
 fn the_rows_of_a_file_are_replaced_and_deleted_together() {
     let site = Site::new("read: {split: {time: 1, x: 1}}\nsteps: [sync: {files: 'in/*', commit_every: 1}]");
     for steps in [3, 2] {

@@ -108,3 +108,15 @@ def test_a_missing_filter_is_named_and_its_variable_can_be_dropped():
     assert outcomes(report) == {"a.h5": "unsupported"}
     assert "32004" in report.failures.message[0]
     assert values(load(drop="packed")[0]) == {"x": [1]}
+
+
+def test_what_libnetcdf_misreads_or_skips_is_read_as_hdf5():
+    with h5py.File("in/a.h5", "w") as file:
+        file["names"], file["name"] = np.array([b"ALPHA", b"BETA", b"GAMMA"]), np.bytes_(b"DELTA")
+        file["long"] = np.array([1.5, 2.5], np.longdouble)
+        file.attrs["checked"] = True
+        file["names"].attrs.update(gain=1 + 2j, units="m")
+    row, _ = load(format="netcdf")
+    assert values(row) == {"names": ["ALPHA", "BETA", "GAMMA"], "name": ["DELTA"], "long": [1.5, 2.5]}
+    assert row["attrs"]["checked"] is True
+    assert row["variables"]["names"]["attrs"] == {"gain/r": 1, "gain/i": 2, "units": "m"}

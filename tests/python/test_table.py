@@ -9,7 +9,7 @@ import polars
 import pyarrow as pa
 import pytest
 import xarray as xr
-from helpers import cli, processes, profile, recipe, write, write_profiles
+from helpers import cli, processes, profile, recipe, save, write, write_profiles
 
 import ndkeep
 
@@ -114,3 +114,17 @@ def test_split_times_beyond_nanoseconds_are_joined_and_a_doubled_file_is_refused
         writer.write(dataset)
     with pytest.raises(ndkeep.UsageError, match="several"):
         ndkeep.open("t.lance").read("a.nc")
+
+
+def test_a_split_file_stays_whole_when_compaction_reorders_its_rows():
+    write(profile(), "in/a.nc")
+    field = np.zeros((2, 2_200_000))  # A fragment for each row, and the second is too large to be merged.
+    field[1, :100_000] = np.random.default_rng(0).random(100_000)
+    write(xr.Dataset({"v": (("time", "x"), field)}), "in/b.nc")
+    job = recipe(read={"split": {"time": 1}}, commit_every=1)
+    job["steps"].append({"compact": {"target_fragment_size": "1MiB"}})
+    ndkeep.run(job).raise_for_status()
+    table = ndkeep.open("t.lance")
+    assert [row.to_xarray().attrs.get("split_offset_time") for row in table.scan([])] == [1, None, 0]
+    assert np.array_equal(table.read("b.nc").v, field)
+    cli("verify", "t.lance", "--recipe", save(job))

@@ -37,6 +37,14 @@ def test_a_dataset_comes_back_as_it_was_written_and_can_be_saved():
     xr.testing.assert_equal(xr.load_dataset("saved.nc", decode_timedelta=True), dataset)
 
 
+@pytest.mark.parametrize("calendar", ["standard", "proleptic_gregorian"])
+def test_cftime_dates_of_a_real_calendar_become_timestamps(calendar):
+    dates = xr.date_range("2300-02-28", periods=2, calendar=calendar, use_cftime=True)
+    [row] = create(xr.Dataset({"time": ("step", dates), "first": dates[0]})).scan()
+    expected = np.array(["2300-02-28", "2300-03-01"], "datetime64[us]")
+    xr.testing.assert_identical(row.to_xarray(), xr.Dataset({"time": ("step", expected), "first": expected[0]}))
+
+
 def test_create_refuses_a_table_unless_it_overwrites():
     create(profile(0))
     with pytest.raises(ndkeep.LanceNdError, match="already"):

@@ -82,11 +82,41 @@ def test_a_store_is_one_file_and_a_changed_chunk_changes_it():
     assert values(load(files="in/**/*")["a.zarr"])["data"][0] == 99
 
 
-def test_an_unknown_codec_and_a_bad_checksum_fail():
+def test_other_codecs_are_named():
+    scaled = numcodecs.FixedScaleOffset(offset=1, scale=1, dtype="i4")
+    zarr.create_array("in/fixedscaleoffset", data=DATA, zarr_format=2, filters=scaled)
     zarr.create_array("in/lzma", data=DATA, zarr_format=2, compressors=numcodecs.LZMA())
-    zarr.create_array("in/flipped", data=DATA, compressors=zarr.codecs.Crc32cCodec())
-    chunk = Path("in/flipped/c/0/0")
-    chunk.write_bytes(b"\x01" + chunk.read_bytes()[1:])
     report = ndkeep.run(recipe())
-    assert outcomes(report) == {"flipped": "corrupt", "lzma": "unsupported"}
-    assert "lzma" in report.failures.message[1]
+    assert outcomes(report) == {"fixedscaleoffset": "unsupported", "lzma": "unsupported"}
+    assert all(f"codec {Path(file.path).name}" in file.message for file in report.failures.itertuples())
+
+
+@pytest.mark.parametrize("value", [1.5, 5.5], ids=["in a whole chunk", "at the edge"])
+def test_a_bad_checksum_fails(value):
+    cases = {
+        "adler32": {"zarr_format": 2, "compressors": numcodecs.Adler32()},
+        "fletcher32": {"zarr_format": 2, "compressors": numcodecs.Fletcher32()},
+        "crc32c": {"compressors": zarr.codecs.Crc32cCodec()},
+        "sharded": {"compressors": zarr.codecs.Crc32cCodec(), "shards": (8,)},
+    }
+    for name, options in cases.items():
+        zarr.create_array(f"in/{name}", data=np.arange(6) + 0.5, chunks=(4,), **options)
+    with zarr.storage.ZipStore("in/stored.zip", mode="w") as store:
+        zarr.create_array(store, data=np.arange(6) + 0.5, chunks=(4,), compressors=None)
+    before = load()
+    assert [values(row)["data"][5] for row in before.values()] == [5.5] * 5
+    for path in filter(Path.is_file, Path("in").rglob("*")):
+        path.write_bytes(path.read_bytes().replace(np.float64(value).tobytes(), np.float64(99).tobytes()))
+    assert outcomes(ndkeep.run(recipe())) == dict.fromkeys(before, "corrupt")
+    assert rows() == before
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_arrays_that_only_the_consolidated_metadata_has_are_missed(version):
+    xr.Dataset({"a": 1, "b": 2}).to_zarr("in/a.zarr", zarr_format=version, consolidated=True)
+    shutil.rmtree("in/a.zarr/a")
+    [warning] = ndkeep.run(recipe()).steps[0].files[0].warnings
+    assert warning.message.startswith("a is left out")
+    shutil.rmtree("in/a.zarr/b")
+    assert outcomes(ndkeep.run(recipe())) == {"a.zarr": "unsupported"}
+    assert values(rows()["a.zarr"]) == {"b": [2]}

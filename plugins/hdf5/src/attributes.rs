@@ -10,13 +10,19 @@ use crate::leaf::Leaves;
 /// These say how dimensions hang together, which the variables' dimension names already tell.
 const BOOKKEEPING: [&str; 3] = ["DIMENSION_LIST", "REFERENCE_LIST", "DIMENSION_LABELS"];
 
-pub fn describe_all(object: &Location, prefix: &str, owner: Owner, out: &mut Describer) -> Result<()> {
+pub fn describe(
+    object: &Location,
+    prefix: &str,
+    wanted: impl Fn(&str) -> bool,
+    owner: Owner,
+    out: &mut Describer,
+) -> Result<()> {
     let names = object.attr_names().map_err(corrupt)?;
     let scale = names.iter().any(|name| name == "CLASS") && is_scale(object);
     for name in names {
         let is_dimension_detail = BOOKKEEPING.contains(&name.as_str()) || scale && (name == "CLASS" || name == "NAME");
-        if !is_dimension_detail {
-            describe(object, prefix, &name, owner, out);
+        if !is_dimension_detail && wanted(&name) {
+            describe_one(object, prefix, &name, owner, out);
         }
     }
     Ok(())
@@ -26,7 +32,7 @@ pub fn is_scale(object: &Location) -> bool {
     texts(object, "CLASS") == ["DIMENSION_SCALE"]
 }
 
-pub fn describe(object: &Location, prefix: &str, name: &str, owner: Owner, out: &mut Describer) {
+fn describe_one(object: &Location, prefix: &str, name: &str, owner: Owner, out: &mut Describer) {
     let leaves = read(object, name).unwrap_or_else(|error| vec![(String::new(), Err(error.message))]);
     for (suffix, values) in leaves {
         let name = format!("{prefix}{name}{suffix}");

@@ -67,8 +67,13 @@ impl Stored {
         described
     }
 
-    pub fn describe_attribute(&self, name: &str, owner: Owner, out: &mut Describer) {
-        attributes::describe(&self.dataset, "", name, owner, out);
+    pub fn describe_attributes(&self, wanted: impl Fn(&str) -> bool, owner: Owner, out: &mut Describer) -> Result<()> {
+        attributes::describe(&self.dataset, "", wanted, owner, out)
+    }
+
+    /// libnetcdf 4.9.0 runs fixed-length strings together, and takes extended precision for doubles.
+    pub fn is_misread_by_libnetcdf(&self) -> bool {
+        self.leaves.usable.iter().any(|leaf| leaf.rounded || leaf.text_width().is_some_and(|width| width > 1))
     }
 
     /// Whether libnetcdf made this dataset only to hold a dimension.

@@ -184,6 +184,11 @@ impl Leaf {
         }
     }
 
+    /// The bytes of a fixed-length string.
+    pub fn text_width(&self) -> Option<usize> {
+        if let Encoding::FixedText { width, .. } = self.encoding { Some(width) } else { None }
+    }
+
     /// Reads `elements` of the dataset's type through `fill`, which gets the memory type and a buffer for them.
     pub fn read(&self, elements: usize, fill: impl FnOnce(hid_t, *mut c_void) -> Result<()>) -> Result<Values> {
         // SAFETY: an open type.

@@ -40,7 +40,7 @@ impl Format for Hdf5 {
 
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
         for (prefix, group) in &self.tree.groups {
-            attributes::describe_all(group, prefix, Owner::GLOBAL, out)?;
+            attributes::describe(group, prefix, |_| true, Owner::GLOBAL, out)?;
         }
         for (path, reason) in &self.tree.unfollowed {
             out.omit(path, reason);
@@ -49,7 +49,7 @@ impl Format for Hdf5 {
         for (index, stored) in self.tree.datasets.iter().enumerate() {
             let dimensions: Vec<Dimension> = scales.dimensions(stored);
             for (leaf, owner) in stored.describe(&stored.path, &dimensions, out) {
-                attributes::describe_all(&stored.dataset, "", owner, out)?;
+                stored.describe_attributes(|_| true, owner, out)?;
                 self.variables.push((index, leaf));
             }
         }

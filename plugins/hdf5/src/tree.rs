@@ -30,12 +30,16 @@ impl Tree {
         Ok(tree)
     }
 
-    /// Describes one attribute of the group with this prefix, as a global one.
-    pub fn describe_group_attribute(&self, prefix: &str, name: &str, out: &mut Describer) -> Result<()> {
+    /// Describes attributes of the group with this prefix, as global ones.
+    pub fn describe_group_attributes(
+        &self,
+        prefix: &str,
+        wanted: impl Fn(&str) -> bool,
+        out: &mut Describer,
+    ) -> Result<()> {
         let group = self.groups.iter().find(|(known, _)| known == prefix);
         let (_, group) = group.ok_or_else(|| Error::corrupt(format!("the group {prefix} cannot be found")))?;
-        attributes::describe(group, prefix, name, Owner::GLOBAL, out);
-        Ok(())
+        attributes::describe(group, prefix, wanted, Owner::GLOBAL, out)
     }
 
     fn walk(&mut self, group: Group, prefix: String, ancestors: &mut Vec<LocationToken>) -> Result<()> {

@@ -6,6 +6,7 @@
 mod classic;
 mod gzip;
 mod library;
+mod reserved;
 mod small;
 
 use std::path::Path;

@@ -8,9 +8,9 @@ use zarrs::array::{Array, ArrayBytes, ArrayError, ArraySubset};
 use zarrs::storage::{ReadableListableStorage, ReadableListableStorageTraits};
 
 use crate::element::{Element, Leaf, Scalar};
-use crate::json;
 use crate::store::storage_error;
 use crate::tree::Object;
+use crate::{codecs, json};
 
 /// Where xarray keeps the names of a v2 array's dimensions.
 const DIMENSIONS: &str = "_ARRAY_DIMENSIONS";
@@ -151,7 +151,8 @@ fn open(
     }
     let chunk = if is_v2 { &metadata["chunks"] } else { &metadata["chunk_grid"]["configuration"]["chunk_shape"] };
     let sizes = chunk.as_array().into_iter().flatten().filter_map(Value::as_u64);
-    let codecs = codec_names(&metadata);
+    let codecs = codecs::names(&metadata);
+    codecs::check(&codecs)?;
     if sizes.fold(element.width as u64, u64::saturating_mul) > MAX_CHUNK_BYTES
         && !codecs.iter().any(|name| name.contains("sharding"))
     {
@@ -160,15 +161,8 @@ fn open(
             format!("one of its chunks takes more than {} GiB", MAX_CHUNK_BYTES >> 30),
         ));
     }
-    let metadata = serde_json::from_value(metadata)
+    let metadata = serde_json::from_value(metadata.clone())
         .map_err(|_| Error::corrupt("its metadata does not follow the Zarr specification"))?;
     Array::new_with_metadata(storage.clone(), &format!("/{path}"), metadata)
         .map_err(|error| Error::unsupported(format!("{error} (its codecs are {})", codecs.join(", "))))
-}
-
-fn codec_names(metadata: &Value) -> Vec<String> {
-    let listed = ["filters", "codecs"].into_iter().filter_map(|key| metadata[key].as_array()).flatten();
-    let names =
-        listed.chain([&metadata["compressor"]]).filter_map(|codec| codec["id"].as_str().or(codec["name"].as_str()));
-    names.map(String::from).collect()
 }

@@ -3,11 +3,14 @@
 //! zarrs finds and decodes the chunks. The metadata and the meaning of an element's bytes are read here.
 
 mod array;
+mod checksums;
+mod codecs;
 mod element;
 mod json;
 mod remote;
 mod store;
 mod tree;
+mod zip;
 
 use ndkeep_plugin::{Claim, Describer, Format, Owner, Result, Slab, Source, Values};
 
@@ -29,7 +32,12 @@ impl Format for Zarr {
     }
 
     fn open(source: &Source) -> Result<Self> {
-        Ok(Self { storage: store::open(source)?, arrays: Vec::new(), variables: Vec::new() })
+        checksums::always_verify();
+        let storage = store::open(source)?;
+        if store::is_zip(source) {
+            zip::verify_stored_members(source.path)?;
+        }
+        Ok(Self { storage, arrays: Vec::new(), variables: Vec::new() })
     }
 
     fn describe(&mut self, out: &mut Describer) -> Result<()> {

@@ -18,7 +18,7 @@ pub fn storage_error(error: StorageError) -> Error {
     }
 }
 
-fn is_zip(source: &Source) -> bool {
+pub fn is_zip(source: &Source) -> bool {
     source.head.starts_with(b"PK\x03\x04")
 }
 

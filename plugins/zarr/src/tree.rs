@@ -1,4 +1,6 @@
-//! Finds a store's groups and arrays. Consolidated metadata can be stale, so it counts only where it stands alone.
+//! Finds a store's groups and arrays. Consolidated metadata can be stale, so it is read only where it stands alone.
+
+use std::collections::HashSet;
 
 use ndkeep_plugin::{Describer, Error, ErrorKind, Result};
 use serde_json::{Map, Value};
@@ -46,15 +48,36 @@ pub fn nodes(storage: &ReadableListableStorage, out: &mut Describer) -> Result<V
             }
         }
     }
+    let mut known: HashSet<&str> = nodes.iter().map(|node| node.path.as_str()).collect();
+    for path in promised(storage).iter().filter(|path| known.insert(path)) {
+        out.omit(path, "only the consolidated metadata has it; the store may be partly copied");
+    }
     Ok(nodes)
+}
+
+/// The groups and arrays that the consolidated metadata lists, if it can be read.
+fn promised(storage: &ReadableListableStorage) -> Vec<String> {
+    let keys = |name: &str, pointer: &str| -> Option<Vec<String>> {
+        let all = Value::Object(document(storage, name).ok()??);
+        Some(all.pointer(pointer)?.as_object()?.keys().cloned().collect())
+    };
+    keys("zarr.json", "/consolidated_metadata/metadata").unwrap_or_else(|| {
+        let documents = keys(".zmetadata", "/metadata").unwrap_or_default();
+        documents.iter().filter_map(|key| Some(folder_of(key)?.trim_end_matches('/').into())).collect()
+    })
+}
+
+/// The folder of the v2 group or array that this key declares.
+fn folder_of(key: &str) -> Option<&str> {
+    key.strip_suffix(".zarray").or_else(|| key.strip_suffix(".zgroup"))
 }
 
 fn consolidated(storage: &ReadableListableStorage) -> Result<Vec<Node>> {
     let Some(Value::Object(all)) = document(storage, ".zmetadata")?.and_then(|mut all| all.remove("metadata")) else {
         return Err(Error::unsupported("it has no Zarr metadata"));
     };
-    let folders = all.keys().filter_map(|key| key.strip_suffix(".zarray").or_else(|| key.strip_suffix(".zgroup")));
-    folders
+    all.keys()
+        .filter_map(|key| folder_of(key))
         .filter_map(|folder| node(folder, |key| Ok(all.get(key).and_then(Value::as_object).cloned())).transpose())
         .collect()
 }

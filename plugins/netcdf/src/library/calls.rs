@@ -126,8 +126,8 @@ impl Group {
         Ok(VariableInfo { name: name.to_string_lossy().into_owned(), kind: atomic_type(code), dimensions })
     }
 
-    /// Each attribute's name, and its values unless the file defines their type.
-    pub fn attributes(self, variable: c_int) -> Result<Vec<(String, Option<Values>)>> {
+    /// Without those whose type the file defines, which only NetCDF-4 can.
+    pub fn attributes(self, variable: c_int) -> Result<Vec<(String, Values)>> {
         let mut count = 0;
         check(unsafe { nc_inq_varnatts(self.0, variable, &mut count) })?;
         let attribute = |index| {
@@ -135,9 +135,9 @@ impl Group {
             let (mut code, mut length) = (0, 0);
             check(unsafe { nc_inq_att(self.0, variable, name.as_ptr(), &mut code, &mut length) })?;
             let read = |kind| values(kind, length, |into| unsafe { nc_get_att(self.0, variable, name.as_ptr(), into) });
-            Ok((name.to_string_lossy().into_owned(), atomic_type(code).map(read).transpose()?))
+            Ok(atomic_type(code).map(read).transpose()?.map(|values| (name.to_string_lossy().into_owned(), values)))
         };
-        (0..count).map(attribute).collect()
+        (0..count).map(attribute).filter_map(Result::transpose).collect()
     }
 
     pub fn read(self, variable: c_int, kind: Type, slab: Slab) -> Result<Values> {

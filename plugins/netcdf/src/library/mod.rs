@@ -1,16 +1,16 @@
 //! Reads through libnetcdf. For NetCDF-4, the HDF5 view of the same file supplies what libnetcdf hides:
-//! datasets that it skips, a variable's stored extent, and the members of user-defined types.
+//! datasets and attributes that it skips, a variable's stored extent, and the types that it cannot read.
 
 mod calls;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ffi::c_int;
 use std::path::Path;
 
 use ndkeep_hdf5::Tree;
 use ndkeep_plugin::{Describer, Dimension, Error, Owner, Result, Slab, Type, Values};
 
-use crate::Reader;
+use crate::{Reader, reserved};
 pub use calls::atomic_type;
 use calls::{File, GLOBAL, Group};
 
@@ -52,12 +52,12 @@ impl Library {
             let (name, size) = group.dimension(id)?;
             self.dimensions.insert(id, Dimension { name: format!("{prefix}{name}"), size });
         }
-        for (name, values) in group.attributes(GLOBAL)? {
-            match (values, &self.hdf5) {
-                (Some(values), _) => out.attribute(Owner::GLOBAL, &format!("{prefix}{name}"), &values),
-                (None, Some(tree)) => tree.describe_group_attribute(prefix, &name, out)?,
-                (None, None) => return Err(Error::corrupt(format!("the attribute {name} has no type"))),
-            }
+        let attributes = group.attributes(GLOBAL)?;
+        for (name, values) in &attributes {
+            out.attribute(Owner::GLOBAL, &format!("{prefix}{name}"), values);
+        }
+        if let Some(tree) = &self.hdf5 {
+            tree.describe_group_attributes(prefix, all_but(&attributes), out)?;
         }
         for id in group.variables()? {
             self.describe_variable(group, id, prefix, out)?;
@@ -80,7 +80,7 @@ impl Library {
         let dataset = dataset.or_else(|| self.unclaimed.remove(&name));
         let stored = dataset.zip(self.hdf5.as_ref()).map(|(index, tree)| (index, &tree.datasets[index]));
         let mut owners = Vec::new();
-        match (info.kind, stored) {
+        match (info.kind.filter(|_| !stored.is_some_and(|(_, stored)| stored.is_misread_by_libnetcdf())), stored) {
             (Some(kind), _) => {
                 owners.push(out.variable(&name, kind, &dimensions));
                 self.variables.push(Access::Library { group, id, kind, dataset });
@@ -93,17 +93,21 @@ impl Library {
             }
             (None, None) => out.omit(&name, "its type cannot be found"),
         }
-        for (attribute, values) in group.attributes(id)? {
-            for &owner in &owners {
-                match (&values, stored) {
-                    (Some(values), _) => out.attribute(owner, &attribute, values),
-                    (None, Some((_, stored))) => stored.describe_attribute(&attribute, owner, out),
-                    (None, None) => out.warn(owner, &format!("the attribute {attribute} has no type and is left out")),
-                }
+        let attributes = group.attributes(id)?;
+        for owner in owners {
+            attributes.iter().for_each(|(name, values)| out.attribute(owner, name, values));
+            if let Some((_, stored)) = stored {
+                stored.describe_attributes(all_but(&attributes), owner, out)?;
             }
         }
         Ok(())
     }
+}
+
+/// Accepts the attributes that libnetcdf has neither read nor reserved.
+fn all_but(read: &[(String, Values)]) -> impl Fn(&str) -> bool {
+    let read: HashSet<&str> = read.iter().map(|(name, _)| name.as_str()).collect();
+    move |name| !read.contains(name) && !reserved::is_hidden(name) && !reserved::may_be_hidden(name)
 }
 
 impl Reader for Library {

@@ -4,30 +4,18 @@ use hdf5_reader::messages::datatype::StringSize;
 use hdf5_reader::{Attribute, Datatype};
 use ndkeep_plugin::{Type, Values};
 
-const HIDDEN: [&str; 8] = [
-    "CLASS",
-    "NAME",
-    "DIMENSION_LIST",
-    "REFERENCE_LIST",
-    "_NCProperties",
-    "_Netcdf4Coordinates",
-    "_Netcdf4Dimid",
-    "_nc3_strict",
-];
-/// Whether libnetcdf shows these depends on its version.
-const UNCERTAIN: [&str; 8] =
-    ["_ARRAY_DIM", "_Codecs", "_Format", "_IsNetcdf4", "_NCZARR", "_nczarr", "_Quantize", "_Superblock"];
+use crate::reserved;
 
 pub type Attributes = Vec<(String, Values)>;
 
 pub fn visible(stored: Vec<Attribute>) -> Option<Attributes> {
-    stored.into_iter().filter(|attribute| !HIDDEN.contains(&attribute.name.as_str())).map(convert).collect()
+    stored.into_iter().filter(|attribute| !reserved::is_hidden(&attribute.name)).map(convert).collect()
 }
 
 fn convert(attribute: Attribute) -> Option<(String, Values)> {
     let Attribute { name, datatype, shape, mut raw_data, decoded_strings, .. } = attribute;
     let values = match (&datatype, &shape[..], decoded_strings) {
-        _ if shape.len() > 1 || UNCERTAIN.iter().any(|start| name.starts_with(start)) => return None,
+        _ if shape.len() > 1 || reserved::may_be_hidden(&name) => return None,
         (_, _, Some(texts)) => Values::text(Type::Bytes, texts),
         (Datatype::String { size: StringSize::Fixed(_), .. }, [0], _) => Values::fixed(Type::Char, Vec::new()),
         (Datatype::String { size: StringSize::Fixed(length), .. }, [], _) => {

@@ -1,0 +1,28 @@
+//! The attributes in which CF names other variables and dimensions.
+
+use std::collections::BTreeMap;
+
+use crate::dataset::{Attribute, Attributes};
+
+/// A label is a word before a colon. Labels are keywords in `area: cell_area`, and names in `time: mean`.
+fn is_name(attribute: &str, is_label: bool) -> bool {
+    match attribute {
+        "ancillary_variables" | "bounds" | "climatology" | "coordinates" | "grid_mapping" => true,
+        "cell_measures" | "formula_terms" => !is_label,
+        "cell_methods" => is_label,
+        _ => false,
+    }
+}
+
+pub fn rename_references(attributes: &mut Attributes, new_names: &BTreeMap<String, String>) {
+    let ends_word = |character: char| character.is_whitespace() || character == ':';
+    for (name, value) in attributes.iter_mut().filter(|(name, _)| is_name(name, false) || is_name(name, true)) {
+        let Some(text) = value.as_text() else { continue };
+        let renamed = text.split_inclusive(ends_word).flat_map(|piece| {
+            let word = piece.trim_end_matches(ends_word);
+            let new = new_names.get(word).filter(|_| is_name(name, piece.ends_with(':')));
+            [new.map_or(word, String::as_str), &piece[word.len()..]]
+        });
+        *value = Attribute::text(renamed.collect::<String>());
+    }
+}
