@@ -108,10 +108,16 @@ fn match_literals(expr: Expr, types: &DFSchema) -> datafusion::common::Result<Tr
         _ => None,
     };
     let Some(kind) = compared else { return Ok(Transformed::no(expr)) };
-    expr.map_children(|operand| {
-        let converted = operand.as_literal().and_then(|value| convert_literal(value, &kind));
-        Ok(converted.map_or(Transformed::no(operand), |value| Transformed::yes(Expr::Literal(value, None))))
-    })
+    expr.map_children(|operand| convert_operand(operand, &kind))
+}
+
+fn convert_operand(operand: Expr, kind: &DataType) -> datafusion::common::Result<Transformed<Expr>> {
+    // Among a function's arguments, `[1.5, 2.5]` is parsed as a call.
+    if matches!(&operand, Expr::ScalarFunction(call) if call.name() == "make_array") {
+        return operand.map_children(|item| convert_operand(item, kind));
+    }
+    let converted = operand.as_literal().and_then(|value| convert_literal(value, kind));
+    Ok(converted.map_or(Transformed::no(operand), |value| Transformed::yes(Expr::Literal(value, None))))
 }
 
 fn convert_literal(value: &ScalarValue, kind: &DataType) -> Option<ScalarValue> {

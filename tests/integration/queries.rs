@@ -49,6 +49,8 @@ fn filters_and_pruning_choose_the_right_stations() {
         ("--filter", "'2300-01-01' < array_max(TIME.values) OR TIME.values[1] IN ('1600-01-01')", ""),
         ("--filter", "array_has_any(LATITUDE.values, [55.1, -55.1])", "B2"),
         ("--filter", "array_has_all(LATITUDE.values, [55.1])", "B2"),
+        ("--filter", "array_has_any(LATITUDE.values, [1, 55.1])", "B2"),
+        ("--filter", "LATITUDE.values = [55.1]", "B2"),
         ("--filter", "TEMP.dim_sizes[1] > 80", "A3 B3"),
         ("--filter", "array_max(TEMP.values) > 14", all),
         ("--filter", "array_min(TEMP.values) < 5", "A3"),
