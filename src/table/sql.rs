@@ -78,10 +78,26 @@ pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
     }
     let mut parser = Parser::new(&Backticks).with_tokens_with_locations(tokens);
     let condition = parser.parse_expr().map_err(|error| invalid(&error))?;
-    match parser.peek_token().token {
-        Token::EOF => Ok(condition),
-        rest => Err(invalid(&format_args!("`{rest}` follows the end of the condition"))),
+    match (parser.peek_token().token, unreadable_literal(&condition)) {
+        (Token::EOF, None) => Ok(condition),
+        (Token::EOF, Some(literal)) => Err(invalid(&format_args!("`{literal}` is not a value or a name"))),
+        (rest, _) => Err(invalid(&format_args!("`{rest}` follows the end of the condition"))),
     }
+}
+
+/// Lance panics at placeholders such as `$NAME`, and at rare spellings of text.
+fn unreadable_literal(condition: &Expr) -> Option<Value> {
+    let search = visit_expressions(condition, |expr| match expr {
+        Expr::Value(literal) => match &literal.value {
+            Value::Number(..) | Value::Boolean(_) | Value::Null | Value::HexStringLiteral(_) => {
+                ControlFlow::Continue(())
+            }
+            Value::SingleQuotedString(_) | Value::DoubleQuotedString(_) => ControlFlow::Continue(()),
+            other => ControlFlow::Break(other.clone()),
+        },
+        _ => ControlFlow::Continue(()),
+    });
+    search.break_value()
 }
 
 /// A dotted name in a condition.
