@@ -62,7 +62,7 @@ def test_bare_arrays_equal_what_zarr_reads():
 @pytest.mark.parametrize("version", ["v2", "v3"])
 def test_a_store_with_an_unknown_codec_loads_without_those_arrays(version):
     store = CORPUS / f"zarr-formats/zarrita_{version}.zarr"
-    read = {"drop": ["*bitround*", "*delta*", "*json2*", "*.lz4.*"]}
+    read = {"drop": ["*bitround*", "*delta*", "*fixedscaleoffset*", "*json2*", "*.lz4.*"]}
     ndkeep.run(recipe([str(store), f"{store.parent}/zipped_{version}/*"], read=read)).raise_for_status()
     folder, *zips = rows().values()
     assert [row["variables"] for row in zips] == [folder["variables"]] * 2
