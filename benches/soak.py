@@ -12,7 +12,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measuring import EXECUTABLE, size, write_recipe
+from measuring import EXECUTABLE, remove, size, write_recipe
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="at least 1,000 NetCDF files that have TEMP")
@@ -21,12 +21,13 @@ parser.add_argument("--races", type=int, default=50)
 parser.add_argument("--seed", type=int, default=1)
 arguments = parser.parse_args()
 rng, pool, tally = random.Random(arguments.seed), sorted(arguments.folder.rglob("*.nc")), Counter()
-scratch = tempfile.TemporaryDirectory()
-folder, table = Path(scratch.name, "in"), Path(scratch.name, "table.lance")
+scratch = Path(tempfile.mkdtemp())
+print(f"After a failure, the table stays in {scratch}")
+folder, table = scratch / "in", scratch / "table.lance"
 folder.mkdir()
 mirror = {"sync": {"files": "*.nc", "commit_every": 10, "max_removed": 1000}}
 steps = [mirror, {"compact": {"target_fragment_size": "4MiB"}}, {"cleanup": {"older_than": "30s"}}]
-recipe = write_recipe(Path(scratch.name, "recipe.yaml"), folder, table, *steps)
+recipe = write_recipe(scratch / "recipe.yaml", folder, table, *steps)
 # These are replaced but never removed, so every version has them.
 lasting = {f"lasting{number}.nc" for number in range(300)}
 
@@ -96,7 +97,7 @@ def soak():
 for name in sorted(lasting):
     (folder / name).write_bytes(rng.choice(pool).read_bytes())
 call("run", recipe)
-with scratch, ThreadPoolExecutor() as threads:
+with ThreadPoolExecutor() as threads:
     reader = threads.submit(read_until, finished := threading.Event())
     try:
         soak()
@@ -106,4 +107,5 @@ with scratch, ThreadPoolExecutor() as threads:
     call("run", write_recipe(recipe, folder, table, {"cleanup": {"older_than": "0s"}}))
     info = json.loads(call("info", table, "--json"))
     tally.update({"versions": info["version"], "stray bytes after cleanup": size(table / "data") - info["bytes"]})
+remove(scratch)
 print(*(f"{count} {name}" for name, count in tally.items()), sep="\n")

@@ -5,9 +5,10 @@ use serde::{Deserialize, Serialize};
 
 use super::commit::replacement;
 use super::data_file::{FileDraft, NewFile, file_version, offering};
+use super::sizes::Census;
 use super::{Note, Snapshot, Table};
 use crate::error::Result;
-use crate::runtime::block_on;
+use crate::runtime::{block_on, check_interrupt};
 
 #[derive(Clone, Copy, Debug)]
 pub struct CompactOptions {
@@ -38,6 +39,14 @@ impl Compacted {
     }
 }
 
+/// Fragments that become one.
+struct Group {
+    fragments: Vec<Fragment>,
+    bytes: u64,
+    census: Census,
+    is_worthwhile: bool,
+}
+
 fn deleted_rows(fragment: &Fragment) -> usize {
     fragment.deletion_file.as_ref().map_or(0, |file| file.num_deleted_rows.unwrap_or(1))
 }
@@ -52,33 +61,42 @@ impl Table {
     }
 
     /// The fragments to merge. One of half the target or more is left alone, so that a daily run rewrites little.
-    fn compaction_groups(&self, options: CompactOptions) -> Result<Vec<Vec<Fragment>>> {
-        let mut groups: Vec<(Vec<Fragment>, u64, bool)> = Vec::new();
-        for fragment in self.current.iter().flat_map(Snapshot::fragments) {
+    fn compaction_groups(&self, options: CompactOptions) -> Result<Vec<Group>> {
+        let Some(current) = &self.current else { return Ok(Vec::new()) };
+        let mut candidates = Vec::new();
+        for fragment in current.fragments() {
             let deleted = deleted_rows(fragment) as f64 / fragment.physical_rows.unwrap_or(1).max(1) as f64;
             let is_wasteful = deleted > 0.0 && deleted >= options.deleted_fraction;
             let bytes = (self.bytes_on_disk(fragment)? as f64 * (1.0 - deleted)) as u64;
-            if !is_wasteful && bytes >= options.target_bytes / 2 {
-                continue;
-            }
-            match groups.last_mut() {
-                Some((group, sum, any_wasteful)) if *sum + bytes <= options.target_bytes => {
-                    group.push(fragment.clone());
-                    (*sum, *any_wasteful) = (*sum + bytes, *any_wasteful || is_wasteful);
-                }
-                _ => groups.push((vec![fragment.clone()], bytes, is_wasteful)),
+            if is_wasteful || bytes < options.target_bytes / 2 {
+                candidates.push((fragment, bytes, is_wasteful));
             }
         }
-        Ok(groups
-            .into_iter()
-            .filter(|(group, _, any_wasteful)| group.len() > 1 || *any_wasteful)
-            .map(|(group, ..)| group)
-            .collect())
+        if matches!(candidates[..], [] | [(_, _, false)]) {
+            return Ok(Vec::new());
+        }
+        let (everything, mut groups) = (current.project(|_| true), Vec::<Group>::new());
+        for (fragment, bytes, is_wasteful) in candidates {
+            check_interrupt()?;
+            let census = current.census(fragment, &everything, &current.live_rows(fragment)?)?;
+            if let Some(group) = groups.last_mut().filter(|group| group.bytes + bytes <= options.target_bytes)
+                && let joined = group.census.clone().join(&census)
+                && joined.fits_one_file()
+            {
+                group.fragments.push(fragment.clone());
+                (group.bytes, group.census) = (group.bytes + bytes, joined);
+                group.is_worthwhile = true;
+            } else {
+                groups.push(Group { fragments: vec![fragment.clone()], bytes, census, is_worthwhile: is_wasteful });
+            }
+        }
+        groups.retain(|group| group.is_worthwhile);
+        Ok(groups)
     }
 
     pub fn plan_compaction(&self, options: CompactOptions) -> Result<Compacted> {
         let mut planned = Compacted::default();
-        planned.count(self.compaction_groups(options)?.iter());
+        planned.count(self.compaction_groups(options)?.iter().map(|group| &group.fragments));
         Ok(planned)
     }
 
@@ -93,7 +111,7 @@ impl Table {
             if merged.is_empty() {
                 for group in table.compaction_groups(options)? {
                     let file = table.merge(&current, &group)?;
-                    merged.push((group, file));
+                    merged.push((group.fragments, file));
                 }
             }
             if merged.is_empty() {
@@ -116,10 +134,15 @@ impl Table {
         Ok(total)
     }
 
-    fn merge(&self, current: &Snapshot, group: &[Fragment]) -> Result<NewFile> {
-        let projection = current.project(|_| true).within(group);
-        let mut draft = FileDraft::create(&self.store, projection.schema.clone(), file_version(Some(current)))?;
-        for fragment in group {
+    fn merge(&self, current: &Snapshot, group: &Group) -> Result<NewFile> {
+        let projection = current.project(|_| true).within(&group.fragments);
+        let mut draft = FileDraft::create(
+            &self.store,
+            projection.schema.clone(),
+            file_version(Some(current)),
+            group.census.paging(),
+        )?;
+        for fragment in &group.fragments {
             current.read(fragment, &projection, &current.live_rows(fragment)?, |_, batch| draft.write(&batch))?;
         }
         draft.finish()

@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Field, Fields, SchemaRef};
 use rustc_hash::FxHashMap;
 
 use super::casting;
+use super::names::{ATTRS, GLOBALS};
 use crate::error::Result;
 
 /// Fields are matched by name, and values are cast to the type asked for.
@@ -33,6 +34,10 @@ fn conform_one(field: &Field, found: Option<&ArrayRef>, rows: usize) -> Result<A
     let nulls = nulls.filter(|_| field.is_nullable());
     Ok(match (field.data_type(), found) {
         (DataType::Struct(fields), _) => {
+            // Attributes are unset one by one, so that a variable's absence is the only null above a list.
+            let is_attributes = matches!(field.name().as_str(), ATTRS | GLOBALS)
+                && fields.iter().all(|attribute| attribute.is_nullable());
+            let nulls = nulls.filter(|_| !is_attributes);
             let children = conform_all(fields, found.map(AsArray::as_struct), rows)?;
             Arc::new(StructArray::try_new_with_length(fields.clone(), children, nulls, rows)?)
         }

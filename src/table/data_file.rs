@@ -29,6 +29,15 @@ use crate::storage::disk_error;
 /// Lance gathers this much, over all columns, before it writes pages.
 const PAGE_CACHE_BYTES: u64 = 64 << 20;
 
+/// When the batches of a file become pages.
+#[derive(Clone, Copy)]
+pub enum Paging {
+    Streamed,
+    /// At the end, which keeps all rows in memory. Lance 14, and so pylance, cannot read across two pages of a list
+    /// if its struct has nulls in only one of them. Pages that are encoded together all allow for nulls.
+    AtOnce,
+}
+
 pub fn file_version(table: Option<&Snapshot>) -> ConcreteFileVersion {
     table.map_or(ConcreteFileVersion::V2_2, |table| table.dataset.manifest.data_storage_format.lance_file_format())
 }
@@ -55,13 +64,16 @@ pub struct FileDraft {
 }
 
 impl FileDraft {
-    pub fn create(store: &Arc<Store>, schema: SchemaRef, version: ConcreteFileVersion) -> Result<Self> {
+    pub fn create(store: &Arc<Store>, schema: SchemaRef, version: ConcreteFileVersion, paging: Paging) -> Result<Self> {
         let name = new_name();
         // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
         let folder = if store.lease()?.is_some() { format!("{WRITERS}/{}", *WRITER_ID) } else { "data".into() };
         let output = block_on(store.objects.create(&store.path(&format!("{folder}/{name}"))))?;
         let options = FileWriterOptions {
-            data_cache_bytes: Some(PAGE_CACHE_BYTES),
+            data_cache_bytes: Some(match paging {
+                Paging::Streamed => PAGE_CACHE_BYTES,
+                Paging::AtOnce => u64::MAX,
+            }),
             keep_original_array: Some(true),
             ..Default::default()
         };

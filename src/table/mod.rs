@@ -24,6 +24,7 @@ mod prune;
 mod rebuild;
 mod scan;
 mod schema;
+mod sizes;
 mod snapshot;
 mod source;
 mod sql;

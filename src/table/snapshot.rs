@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{Schema, SchemaRef, UInt32Type};
+use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
 use lance::Dataset;
 use lance::dataset::fragment::{FileFragment, FragReadConfig};
 use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
@@ -14,13 +14,13 @@ use rustc_hash::FxHashSet;
 use super::casting::Span;
 use super::conform::conform;
 use super::layout::{self, Column, Layout};
-use super::names::{self, DIM_SIZES, VALUES};
+use super::names::{self, VALUES};
 use super::stats;
 use crate::error::Result;
 use crate::runtime::{block_on, check_interrupt};
 
-/// What a text is taken to need, as its length is not known before it is read.
-const TEXT_BYTES: usize = 24;
+/// How Lance fails on a read across pages that differ in whether a variable is ever absent. See `Paging::AtOnce`.
+const UNEVEN_PAGES: &str = "Incorrect number of nulls for StructArray";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
@@ -190,65 +190,31 @@ impl Snapshot {
         })
     }
 
-    fn take(&self, fragment: &Fragment, stored: &Projection, rows: &[u32]) -> Result<RecordBatch> {
+    pub(super) fn take(&self, fragment: &Fragment, stored: &Projection, rows: &[u32]) -> Result<RecordBatch> {
         if stored.is_empty() {
             let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
             return Ok(RecordBatch::try_new_with_options(Schema::empty().into(), Vec::new(), &options)?);
         }
         let runs = rows.chunk_by(|row, next| row + 1 == *next);
         let ranges = runs.map(|run| u64::from(run[0])..u64::from(run[0]) + run.len() as u64).collect();
-        let batches: Vec<RecordBatch> = block_on(async {
+        let read: lance::Result<Vec<RecordBatch>> = block_on(async {
             use futures::{StreamExt, TryStreamExt};
             let reader =
                 self.open(fragment).open(&stored.fields, FragReadConfig::default().with_ignore_deletions(true)).await?;
             reader.read_ranges(ranges, rows.len() as u32).await?.buffered(1).try_collect().await
-        })?;
+        });
+        let batches = match read {
+            // Other writers make such pages. A row never spans two, so halving ends in reads that work.
+            Err(error) if rows.len() > 1 && error.to_string().contains(UNEVEN_PAGES) => {
+                let halves = rows.chunks(rows.len().div_ceil(2));
+                halves.map(|half| self.take(fragment, stored, half)).collect::<Result<_>>()?
+            }
+            read => read?,
+        };
         Ok(match <[_; 1]>::try_from(batches) {
             Ok([batch]) => batch,
             Err(batches) => arrow::compute::concat_batches(&stored.schema, &batches)?,
         })
-    }
-
-    /// Judges the size of rows by their shapes, because compressed sizes say little.
-    fn batch_lengths(
-        &self,
-        fragment: &Fragment,
-        stored: &Projection,
-        rows: &[u32],
-        limits: BatchLimits,
-    ) -> Result<Vec<usize>> {
-        let width = |field: &LanceField| {
-            let item = field.child(VALUES).filter(|_| names::is_variable(&field.name))?.children.first()?;
-            Some((field.name.clone(), item.data_type().primitive_width().unwrap_or(TEXT_BYTES)))
-        };
-        let widths: rustc_hash::FxHashMap<String, usize> = stored.fields.fields.iter().filter_map(width).collect();
-        let mut bytes = vec![16 * stored.fields.fields_pre_order().count(); rows.len()];
-        if rows.len() > 1 && !widths.is_empty() {
-            let shapes = self.project(|path| path.get(1) == Some(&DIM_SIZES) && widths.contains_key(path[0]));
-            let shapes = self.take(fragment, &shapes.within([fragment]), rows)?;
-            for (field, column) in shapes.schema_ref().fields().iter().zip(shapes.columns()) {
-                let lists = column.as_struct().column(0).as_list::<i32>();
-                let (sizes, width) = (lists.values().as_primitive::<UInt32Type>().values(), widths[field.name()]);
-                for (row, ends) in lists.value_offsets().windows(2).enumerate().filter(|(row, _)| column.is_valid(*row))
-                {
-                    let shape = &sizes[ends[0] as usize..ends[1] as usize];
-                    bytes[row] = bytes[row]
-                        .saturating_add(shape.iter().fold(width, |all, &size| all.saturating_mul(size as usize)));
-                }
-            }
-        }
-        let (mut lengths, mut filled) = (Vec::new(), 0usize);
-        for row_bytes in bytes {
-            filled = filled.saturating_add(row_bytes);
-            match lengths.last_mut() {
-                Some(length) if *length < limits.rows && filled <= limits.bytes.min(1 << 30) => *length += 1,
-                _ => {
-                    lengths.push(1);
-                    filled = row_bytes;
-                }
-            }
-        }
-        Ok(lengths)
     }
 
     /// The span of a column of integers, stretched to hold zero.

@@ -6,7 +6,7 @@ use std::thread::JoinHandle;
 
 use lance_file::version::ConcreteFileVersion;
 
-use super::data_file::{FileDraft, NewFile};
+use super::data_file::{FileDraft, NewFile, Paging};
 use super::encode::{Row, encode};
 use super::layout::Layout;
 use super::{Compression, Store};
@@ -34,7 +34,8 @@ impl Destination {
         let (tickets, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         let batch = encode(&rows, layout, self.compression)?;
         drop(rows);
-        let mut draft = FileDraft::create(&self.store, batch.schema(), self.version)?;
+        let mut draft = FileDraft::create(&self.store, batch.schema(), self.version, Paging::Streamed)?;
+        // One batch is encoded at once in any case.
         draft.write(&batch)?;
         Ok(Staged { file: draft.finish()?, tickets })
     }
