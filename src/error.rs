@@ -85,7 +85,7 @@ impl From<arrow::error::ArrowError> for Error {
     fn from(error: arrow::error::ArrowError) -> Self {
         match error {
             arrow::error::ArrowError::IoError(_, error) => error.into(),
-            error => Self::stopped(error),
+            error => Self::stopped(crate::storage::without_code_places(&error.to_string())),
         }
     }
 }

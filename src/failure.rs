@@ -83,4 +83,9 @@ impl Warning {
     pub fn new(kind: &str, message: impl Into<String>) -> Self {
         Self { kind: kind.into(), message: message.into() }
     }
+
+    /// Whether it says that a file has something which its rows lack.
+    pub fn tells_of_loss(&self) -> bool {
+        matches!(self.kind.as_str(), "left_out" | "text_encoding" | "time_out_of_range")
+    }
 }

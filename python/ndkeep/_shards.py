@@ -1,6 +1,7 @@
 """Runs a recipe on a Dask cluster, step by step, and merges the reports of its shards."""
 
 import dataclasses
+import os
 import time
 import uuid
 from collections.abc import Mapping, Sequence
@@ -34,7 +35,8 @@ def _run_shard(job: Job, arguments: Sequence[str], cancelled: distributed.Event)
 class Cluster:
     def __init__(self, client: distributed.Client, job: Job, arguments: Sequence[str]) -> None:
         # Every shard must see the same `today`, also around midnight.
-        job = dataclasses.replace(job, settings={"NDKEEP_NOW": datetime.now(UTC).isoformat()})
+        now = os.environ.get("NDKEEP_NOW", datetime.now(UTC).isoformat())
+        job = dataclasses.replace(job, settings={"NDKEEP_NOW": now})
         self._steps: list[Json] = job.call("validate", [])[0]["steps"]
         if job.path:
             job = dataclasses.replace(job, text=Path(job.path).read_bytes().decode(errors="surrogateescape"))

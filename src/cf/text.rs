@@ -11,7 +11,7 @@ use ndkeep_plugin::Type;
 
 use super::use_up;
 use crate::dataset::stored::StoredVariable;
-use crate::dataset::{Attribute, Item};
+use crate::dataset::{Attribute, Item, find};
 use crate::failure::{Failure, FailureKind, Warning};
 
 /// The text, and whether some bytes did not fit the encoding.
@@ -31,6 +31,8 @@ impl Warning {
 pub struct Rule {
     /// Characters per string, for a char array.
     characters: Option<usize>,
+    /// What the metadata lets us expect of a string: its fixed width, or the fill that stands where none was written.
+    declared_bytes: u64,
     /// Whole strings that mean null, and the character that does when a string has nothing else.
     fills: Vec<String>,
     fill_character: Option<char>,
@@ -44,17 +46,20 @@ impl Rule {
             let text = |item: &Item| if let Item::Text(text) = item { Some(text.clone()) } else { None };
             attribute.items().iter().map(text).collect::<Option<Vec<_>>>()
         };
+        let fill = find(&variable.attributes, "_FillValue").and_then(Attribute::as_text);
+        let declared_bytes = variable.text_bytes.max(fill.map_or(0, str::len) as u64);
         let mut take = |name| mask.then(|| use_up(&mut variable.attributes, name, texts)).flatten().unwrap_or_default();
         let mut fills = take("_FillValue");
         let fill_character = fills.first().and_then(|fill| fill.parse().ok()).or(Some('\0'));
         let fill_character = fill_character.filter(|&fill| mask && (characters.is_some() || fill == ' '));
         fills.extend(take("missing_value"));
         let encoding = if variable.kind == Type::Utf8 { encoding_rs::UTF_8 } else { encoding };
-        Self { characters, fills, fill_character, encoding }
+        Self { characters, declared_bytes, fills, fill_character, encoding }
     }
 
     pub fn width(&self) -> u64 {
-        self.characters.map_or(16, |characters| characters as u64 + 4)
+        let string_bytes = self.declared_bytes.saturating_add(4).max(16);
+        self.characters.map_or(string_bytes, |characters| characters as u64 + 4)
     }
 
     /// A quick way for quality flags, which are most of the text in a profile: one ASCII character a value.

@@ -37,13 +37,12 @@ fn span(range: &Range) -> String {
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let table = self.table.open()?;
-        let snapshot = table.checkout(self.version.as_deref())?;
+        let snapshot = self.table.snapshot(self.version.as_deref())?;
         if self.brief {
             let brief = json!({"version": snapshot.version(), "datasets": snapshot.count_rows()?, "variables": snapshot.variables()});
             return output::print(|out| output::json_line(&brief, out));
         }
-        let overview = table.overview(&snapshot)?;
+        let overview = snapshot.overview()?;
         if self.coverage {
             return output::print(|out| snapshot.for_each_extent(&overview, |extent| output::json_line(&extent, out)));
         }

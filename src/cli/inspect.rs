@@ -12,7 +12,7 @@ use crate::dataset::{Attributes, Dataset, json, type_name};
 use crate::error::{Error, Result};
 use crate::recipe::{Read, Recipe};
 use crate::report::text::printable;
-use crate::sources::{Archive, Root};
+use crate::sources::{Archive, Root, Search};
 use crate::workers::{Ending, Event, Pool, Task};
 
 #[derive(Args)]
@@ -37,7 +37,8 @@ impl Inspect {
             None => (here.clone(), super::storage_options()?),
         };
         let archive = Archive::new(root, options);
-        let file = archive.list(&[], &[crate::recipe::location(&self.file, &here)?], false)?.files.remove(0);
+        let paths = [crate::recipe::location(&self.file, &here)?];
+        let file = archive.list(&Search { paths: &paths, ..Search::default() })?.files.remove(0);
         let loads = recipe.iter().flat_map(|recipe| &recipe.steps).filter_map(|step| step.load());
         let read = loads
             .clone()

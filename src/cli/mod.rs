@@ -5,6 +5,7 @@ mod info;
 mod init;
 mod inspect;
 mod output;
+mod panics;
 mod progress;
 mod recipes;
 mod run;
@@ -23,7 +24,7 @@ use clap::{Args, Parser, Subcommand};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::Root;
 use crate::storage::StorageOptions;
-use crate::table::{Store, Table};
+use crate::table::{Snapshot, Store, Table};
 
 /// Keeps a collection of NetCDF, HDF5 and Zarr files in one versioned Lance table.
 #[derive(Parser)]
@@ -70,7 +71,7 @@ enum Command {
     Delete(versions::Delete),
     /// Show the report of a past run
     Report(run::ShowReport),
-    /// Read a whole table and check it
+    /// Read a whole table and check it, or repair it
     Verify(verify::Verify),
     #[command(name = "__write", hide = true)]
     Write(write::Write),
@@ -79,6 +80,21 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    panics::silence();
+    let result = std::panic::catch_unwind(run_command).unwrap_or_else(|_| Err(panics::as_error()));
+    ExitCode::from(result.unwrap_or_else(|error| {
+        output::error(&error);
+        match error.kind {
+            ErrorKind::OutputClosed => 0,
+            ErrorKind::Stopped => 1,
+            ErrorKind::Usage => 2,
+            ErrorKind::Interrupted => 130,
+        }
+    }))
+}
+
+/// Gives the exit code.
+fn run_command() -> Result<u8> {
     let Cli { command, plugin_dir: mut folders } = Cli::parse();
     let from_environment = std::env::var_os("NDKEEP_PLUGIN_PATH").unwrap_or_default();
     folders.extend(std::env::split_paths(&from_environment).filter(|folder| !folder.as_os_str().is_empty()));
@@ -86,7 +102,7 @@ pub fn main() -> ExitCode {
     if !matches!(command, Command::Worker { .. }) {
         signals::prepare();
     }
-    let result = match command {
+    match command {
         Command::Run(command) => command.run(folders),
         Command::Plan(command) => command.run(folders),
         Command::Validate(command) => command.run(folders),
@@ -105,16 +121,7 @@ pub fn main() -> ExitCode {
         Command::Verify(command) => command.run(folders),
         Command::Write(command) => done(command.run()),
         Command::Worker { folders } => done(serve(&folders)),
-    };
-    ExitCode::from(result.unwrap_or_else(|error| {
-        output::error(&error);
-        match error.kind {
-            ErrorKind::OutputClosed => 0,
-            ErrorKind::Stopped => 1,
-            ErrorKind::Usage => 2,
-            ErrorKind::Interrupted => 130,
-        }
-    }))
+    }
 }
 
 fn serve(plugin_folders: &[PathBuf]) -> Result<()> {
@@ -145,7 +152,12 @@ struct TableArgument {
 
 impl TableArgument {
     fn store(&self) -> Result<Arc<Store>> {
-        Store::connect(&crate::recipe::location(&self.table, &working_folder()?)?, &storage_options()?)
+        Store::connect(&crate::recipe::table_location(&self.table, &working_folder()?)?, &storage_options()?)
+    }
+
+    /// The version with this number or tag, or else the newest.
+    fn snapshot(&self, reference: Option<&str>) -> Result<Snapshot> {
+        Snapshot::open(&self.store()?, reference)
     }
 
     /// Fails when there is no table.

@@ -28,12 +28,16 @@ pub fn json_line(value: &impl Serialize, out: &mut impl Write) -> Result<()> {
 }
 
 impl JsonFlag {
+    /// A reader that has gone is no error here, so that the command's own exit code stands.
     pub fn print(
         &self,
         result: &impl Serialize,
         for_people: impl FnOnce(&mut Out) -> std::io::Result<()>,
     ) -> Result<()> {
-        print(|out| if self.json { json_line(result, out) } else { Ok(for_people(out)?) })
+        match print(|out| if self.json { json_line(result, out) } else { Ok(for_people(out)?) }) {
+            Err(error) if error.kind == ErrorKind::OutputClosed => Ok(()),
+            printed => printed,
+        }
     }
 }
 

@@ -38,7 +38,7 @@ struct Common {
     /// Read this many files at once [default: the number of cores]
     #[arg(long, short, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Let `sync` pass its removal brake, and a rebuild drop datasets whose files are gone
+    /// Let `sync` pass its removal brake, and `sync` or a rebuild drop datasets that may be the last copy
     #[arg(long)]
     force: bool,
     /// Take only the keys of shard I of N, and run only the steps that read files
@@ -55,7 +55,7 @@ pub struct Run {
     /// Build the table afresh, and swap it in with one commit
     #[arg(long)]
     rebuild: bool,
-    /// Write the path of each listed file whose content the table holds
+    /// Write the path of each listed file that can be deleted without loss
     #[arg(long, value_name = "FILE")]
     done_list: Option<PathBuf>,
 }
@@ -138,10 +138,7 @@ impl Common {
         let written = done_list
             .map_or(Ok(()), |path| write_file(path, |out| Ok(lines(out)?)))
             .and(self.reporting.write_files(report));
-        match self.reporting.json.print(report, |out| text::write(report, out)) {
-            Err(error) if error.kind != ErrorKind::OutputClosed => return Err(error),
-            _ => {}
-        }
+        self.reporting.json.print(report, |out| text::write(report, out))?;
         report.error.iter().filter(|_| report.status == Status::Stopped && !*FOR_PYTHON).for_each(output::error);
         written.map(|()| match report.status {
             Status::Ok => 0,

@@ -76,7 +76,7 @@ impl Scan {
             return Err(Error::usage("--where chooses points, which only --format csv prints")
                 .hint("--filter chooses whole datasets"));
         }
-        let snapshot = self.table.open()?.checkout(self.version.as_deref())?;
+        let snapshot = self.table.snapshot(self.version.as_deref())?;
         let known = snapshot.variables();
         // A name may itself hold a comma or blanks.
         let split = |list: &String| match known.contains(&list.as_str()) {

@@ -2,15 +2,18 @@
 
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::Args;
 use serde::Serialize;
 
+use super::output::{self, Out};
 use super::{JsonFlag, TableArgument, Vars, progress};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::recipe::Recipe;
 use crate::report::text::printable;
-use crate::table::{Store, Table};
+use crate::run::{self, Repaired};
+use crate::table::{Problem, Snapshot, Store};
 use crate::workers::Pool;
 
 #[derive(Args)]
@@ -25,46 +28,106 @@ pub struct Verify {
     /// Check this version [default: the newest]
     #[arg(long, value_name = "N_OR_TAG")]
     version: Option<String>,
+    /// Replace the datasets that are damaged or differ from their files, by reading those again
+    #[arg(long, requires = "recipe", conflicts_with = "version")]
+    repair: bool,
+    /// Let --repair remove or replace datasets that no file gives back
+    #[arg(long, requires = "repair")]
+    force: bool,
     #[command(flatten)]
     json: JsonFlag,
 }
 
 #[derive(Serialize)]
-struct Problem {
-    dataset: String,
-    message: String,
+struct Verified {
+    version: u64,
+    datasets: usize,
+    compared: Option<usize>,
+    without_file: Option<usize>,
+    files_without_checksum: usize,
+    problems: Vec<Problem>,
+    #[serde(flatten)]
+    repair: Option<RepairSummary>,
+}
+
+#[derive(Serialize)]
+struct RepairSummary {
+    mended: Vec<String>,
+    repaired: Vec<String>,
+    removed: Vec<Problem>,
 }
 
 impl Verify {
     pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<u8> {
-        let recipe = self.recipe.map(|path| Recipe::load(&path, &self.vars.vars)).transpose()?;
-        let table = match recipe.as_ref().filter(|recipe| recipe.table.uri == self.table.table.trim_end_matches('/')) {
-            Some(recipe) => Table::open(Store::connect(&recipe.table.uri, &recipe.table.storage_options)?)?,
-            None => self.table.open()?,
+        let recipe = self.recipe.as_ref().map(|path| Recipe::load(path, &self.vars.vars)).transpose()?;
+        let store = match recipe.as_ref().filter(|recipe| recipe.table.uri == self.table.table.trim_end_matches('/')) {
+            Some(recipe) => Store::connect(&recipe.table.uri, &recipe.table.storage_options)?,
+            None => self.table.store()?,
         };
-        let (snapshot, mut problems) = (table.checkout(self.version.as_deref())?, Vec::new());
-        snapshot.verify(|dataset, message| problems.push(Problem { dataset: dataset.into(), message }))?;
-        let comparison = recipe.filter(|_| problems.is_empty()).map(|recipe| {
-            let tools = (
-                &mut Pool::new(crate::runtime::cores(), plugin_folders),
-                &mut progress::Display::default() as &mut dyn crate::run::Progress,
-            );
-            crate::run::compare_with_sources(&recipe, &snapshot, tools, |dataset, message| {
-                problems.push(Problem { dataset: dataset.into(), message })
-            })
-        });
-        let (version, datasets, comparison) = (snapshot.version(), snapshot.count_rows()?, comparison.transpose()?);
-        let (compared, without_file) = comparison.unzip();
-        let result = serde_json::json!({"version": version, "datasets": datasets, "compared": compared, "without_file": without_file, "problems": problems});
-        self.json.print(&result, |out| {
-            problems.iter().try_for_each(|problem| {
-                writeln!(out, "{}: {}", printable(&problem.dataset), printable(&problem.message))
-            })?;
-            comparison.iter().try_for_each(|(compared, rest)| {
-                writeln!(out, "Compared {compared} file(s) with their rows; {rest} key(s) have no listed file.")
-            })?;
-            writeln!(out, "Version {version}: {datasets} dataset(s), {} problem(s).", problems.len())
-        })?;
-        Ok(u8::from(!problems.is_empty()))
+        let mut pool = Pool::new(crate::runtime::cores(), plugin_folders);
+        let verified = match &recipe {
+            Some(recipe) if self.repair => repair(recipe, store, self.force, &mut pool)?,
+            recipe => check(&store, self.version.as_deref(), recipe.as_ref(), &mut pool)?,
+        };
+        self.json.print(&verified, |out| write(&verified, out))?;
+        // A loss is a failure, unless it was asked for.
+        let has_lost = verified.repair.as_ref().is_some_and(|repair| !repair.removed.is_empty() && !self.force);
+        if !verified.problems.is_empty() && !self.repair && !self.json.json && self.version.is_none() {
+            output::message("  hint: --recipe RECIPE --repair reads damaged and differing datasets again");
+        }
+        Ok(u8::from(has_lost || !verified.problems.is_empty()))
     }
+}
+
+fn check(store: &Arc<Store>, version: Option<&str>, recipe: Option<&Recipe>, pool: &mut Pool) -> Result<Verified> {
+    let snapshot = Snapshot::open(store, version)?;
+    let findings = snapshot.verify()?;
+    let mut verified = Verified {
+        version: snapshot.version(),
+        datasets: snapshot.count_rows()?,
+        compared: None,
+        without_file: None,
+        files_without_checksum: findings.files_without_checksum,
+        problems: findings.problems,
+        repair: None,
+    };
+    if let Some(recipe) = recipe.filter(|_| verified.problems.is_empty()) {
+        let comparison = run::compare_with_sources(recipe, &snapshot, (pool, &mut progress::Display::default()))?;
+        verified.compared = Some(comparison.compared);
+        verified.without_file = Some(comparison.without_file);
+        verified.problems = comparison.problems;
+    }
+    if version.is_none() {
+        verified.problems.extend(store.verify()?);
+    }
+    Ok(verified)
+}
+
+/// Checks the table again afterwards, so that the result is about the version that the repair has made.
+fn repair(recipe: &Recipe, store: Arc<Store>, force: bool, pool: &mut Pool) -> Result<Verified> {
+    let Repaired { mended, read_again, removed, left, compared } =
+        run::repair(recipe, store.clone(), force, (pool, &mut progress::Display::default()))?;
+    let mut verified = check(&store, None, None, pool).map_err(|error: Error| error.context("after the repair"))?;
+    verified.compared = Some(compared);
+    verified.problems.extend(left);
+    let mended = mended.iter().map(ToString::to_string).collect();
+    verified.repair = Some(RepairSummary { mended, repaired: read_again, removed });
+    Ok(verified)
+}
+
+fn write(verified: &Verified, out: &mut Out) -> std::io::Result<()> {
+    let line = |problem: &Problem| format!("{}: {}", printable(&problem.dataset), printable(&problem.message));
+    if let Some(RepairSummary { mended, repaired, removed }) = &verified.repair {
+        mended.iter().try_for_each(|sentence| writeln!(out, "{}", printable(sentence)))?;
+        repaired.iter().try_for_each(|key| writeln!(out, "repaired  {}", printable(key)))?;
+        removed.iter().try_for_each(|problem| writeln!(out, "removed   {}", line(problem)))?;
+        writeln!(out, "Read {} dataset(s) again, and removed {}.", repaired.len(), removed.len())?;
+    }
+    verified.problems.iter().try_for_each(|problem| writeln!(out, "{}", line(problem)))?;
+    if let Some((compared, rest)) = verified.compared.zip(verified.without_file) {
+        writeln!(out, "Compared {compared} file(s) with their rows; {rest} key(s) have no listed file.")?;
+    }
+    writeln!(out, "{} of the table's files have no checksum.", verified.files_without_checksum)?;
+    let Verified { version, datasets, problems, .. } = verified;
+    writeln!(out, "Version {version}: {datasets} dataset(s), {} problem(s).", problems.len())
 }

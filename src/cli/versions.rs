@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::failure::Warning;
 use crate::query;
 use crate::report::text::printable;
-use crate::table::{Table, tag_name};
+use crate::table::{self, Mended, Snapshot, Table, tag_name};
 
 #[derive(Args)]
 pub struct History {
@@ -22,7 +22,8 @@ pub struct History {
 
 impl History {
     pub fn run(self) -> Result<()> {
-        let history = self.table.open()?.history()?;
+        let table::History { entries: history, warnings } = table::History::of(&self.table.store()?)?;
+        output::warn(&warnings);
         self.json.print(&history, |out| {
             let mut rows =
                 vec![["version", "time (UTC)", "run", "recipe", "step", "change", "tags"].map(String::from).to_vec()];
@@ -67,8 +68,9 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self) -> Result<()> {
-        let table = self.table.open()?;
-        let diff = query::Diff::between(&table.checkout(Some(&self.from))?, &table.checkout(self.to.as_deref())?)?;
+        let store = self.table.store()?;
+        let from = Snapshot::open(&store, Some(&self.from))?;
+        let diff = query::Diff::between(&from, &Snapshot::open(&store, self.to.as_deref())?)?;
         self.json.print(&diff, |out| {
             let lists = [("added", &diff.added), ("replaced", &diff.replaced), ("removed", &diff.removed)];
             for (change, keys) in lists {
@@ -103,10 +105,13 @@ pub struct Restore {
 
 impl Restore {
     pub fn run(self) -> Result<()> {
-        let (table, restored, torn) = Table::restore(self.table.store()?, &self.version)?;
-        let version = table.snapshot()?.version();
+        let table::Restored { restored, version, mended } = Table::restore(self.table.store()?, &self.version)?;
+        let torn = mended.iter().find_map(|mended| match mended {
+            Mended::Manifest(version) | Mended::SetAside(version) => Some(version),
+            Mended::DeletionFile(_) => None,
+        });
         self.json.print(&json!({"restored": restored, "version": version, "torn": torn}), |out| {
-            torn.iter().try_for_each(|torn| writeln!(out, "The torn version {torn} was set aside."))?;
+            mended.iter().try_for_each(|mended| writeln!(out, "{mended}"))?;
             match version == restored {
                 true => writeln!(out, "Version {version} is the newest."),
                 false => writeln!(out, "Version {version} now has the content of version {restored}."),
@@ -137,21 +142,23 @@ pub struct Tag {
 
 impl Tag {
     pub fn run(self) -> Result<()> {
-        let table = self.table.open()?;
+        let snapshot = self.table.snapshot(self.version.as_deref())?;
+        let store = snapshot.store();
         let Some(tag) = &self.tag else {
-            let tags = table.tags()?;
+            let tags = store.tags()?;
             let rows: Vec<_> = tags.iter().map(|(tag, version)| vec![tag.clone(), version.to_string()]).collect();
             return self.json.print(&tags, |out| output::columns(&rows, out));
         };
-        let version =
-            if self.remove { table.remove_tag(tag)? } else { table.checkout(self.version.as_deref())?.version() };
+        let version = if self.remove { store.remove_tag(tag)? } else { Some(snapshot.version()) };
         if !self.remove
-            && let Some(holder) = table.tag(tag, version, self.may_move)?
+            && let Some(holder) = store.tag(tag, snapshot.version(), self.may_move)?
         {
             return Err(Error::stopped(format!("version {holder} has the tag {tag}")).hint("--move moves it"));
         }
-        self.json.print(&json!({"tag": tag, "version": version, "removed": self.remove}), |out| {
-            writeln!(out, "Version {version} {} the tag {tag}.", if self.remove { "no longer has" } else { "has" })
+        self.json.print(&json!({"tag": tag, "version": version, "removed": self.remove}), |out| match version {
+            Some(version) if self.remove => writeln!(out, "Version {version} no longer has the tag {tag}."),
+            Some(version) => writeln!(out, "Version {version} has the tag {tag}."),
+            None => writeln!(out, "The damaged tag {tag} is removed."),
         })
     }
 }

@@ -9,7 +9,7 @@ pub mod time;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
@@ -101,7 +101,7 @@ impl Attribute {
         }
     }
 
-    fn bytes(&self) -> usize {
+    pub fn bytes(&self) -> usize {
         self.items().iter().map(|item| if let Item::Text(text) = item { text.len() + 8 } else { 8 }).sum()
     }
 }
@@ -117,6 +117,11 @@ pub fn set(attributes: &mut Attributes, name: &str, value: Attribute) {
     }
 }
 
+/// The bytes of the texts themselves, also where the array is a slice of a larger one.
+pub fn text_bytes(texts: &StringArray) -> usize {
+    (texts.value_offsets()[texts.len()] - texts.value_offsets()[0]) as usize
+}
+
 impl Variable {
     pub fn name(&self) -> &str {
         &self.header.name
@@ -124,7 +129,7 @@ impl Variable {
 
     pub fn value_bytes(&self) -> usize {
         match self.values.as_string_opt::<i32>() {
-            Some(texts) => (texts.value_offsets()[texts.len()] - texts.value_offsets()[0]) as usize + 4 * texts.len(),
+            Some(texts) => text_bytes(texts) + 4 * texts.len(),
             None => self.values.len() * self.values.data_type().primitive_width().unwrap_or(1),
         }
     }

@@ -22,4 +22,6 @@ pub struct StoredVariable {
     pub attributes: Attributes,
     /// Whether `scale_factor` or `add_offset` is anything but a float32.
     pub wide_packing: bool,
+    /// What the metadata says that one text takes; 0 if it does not.
+    pub text_bytes: u64,
 }

@@ -23,7 +23,7 @@ impl Listener {
     /// Runs a plugin's function with a host that listens to it.
     pub fn during<T>(encoding: &'static Encoding, call: impl FnOnce(&abi::Host) -> T) -> (T, Self) {
         let mut listener = Self { description: Description::default(), failure: None, encoding };
-        let host = abi::Host { context: (&raw mut listener).cast(), fail, variable, attribute, omit, warn };
+        let host = abi::Host { context: (&raw mut listener).cast(), fail, variable, attribute, omit, warn, text_size };
         (call(&host), listener)
     }
 
@@ -75,7 +75,8 @@ unsafe extern "C" fn variable(
     }
     let dimensions = unsafe { abi::slice(dimensions, rank).iter().map(|d| (string(d.name), d.size)).collect() };
     let attributes = Vec::with_capacity(8);
-    listener.description.variables.push(StoredVariable { name, kind, dimensions, attributes, wide_packing: false });
+    let variable = StoredVariable { name, kind, dimensions, attributes, wide_packing: false, text_bytes: 0 };
+    listener.description.variables.push(variable);
 }
 
 unsafe fn numbers<T: Copy>(values: *const c_void, count: usize, item: impl Fn(T) -> Item) -> Attribute {
@@ -146,4 +147,11 @@ unsafe extern "C" fn warn(context: *mut c_void, owner: usize, message: abi::Text
         Some(variable) => (Some(owner), Warning::new("left_out", format!("{}: {message}", variable.name))),
         None => (None, Warning::new("left_out", message)),
     });
+}
+
+unsafe extern "C" fn text_size(context: *mut c_void, variable: usize, bytes: u64) {
+    let description = unsafe { &mut (*context.cast::<Listener>()).description };
+    if let Some(variable) = description.variables.get_mut(variable) {
+        variable.text_bytes = bytes;
+    }
 }

@@ -5,6 +5,7 @@ use std::io::Read;
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, make_array};
 use arrow::datatypes::DataType;
@@ -13,32 +14,31 @@ use encoding_rs::{Encoding, UTF_8};
 use ndkeep_plugin::{Slab, Type, abi};
 
 use super::host::Listener;
-use super::remote::{FolderStore, lend};
+use super::remote::{FolderStore, Loan};
 use crate::dataset::stored::Description;
 use crate::failure::{Failure, FailureKind};
 
 const HEAD_BYTES: usize = 4096;
 
 /// A file or folder, ready to be shown to plugins.
-pub struct Input<'a> {
+pub struct Input {
     path: CString,
     pub head: Vec<u8>,
     pub is_folder: bool,
-    store: Option<Box<abi::Store>>,
-    lent: PhantomData<&'a ()>,
+    store: Option<Loan>,
 }
 
-impl<'a> Input<'a> {
+impl Input {
     pub fn local(path: &Path, is_folder: bool) -> std::io::Result<Self> {
         let mut head = Vec::with_capacity(HEAD_BYTES);
         if !is_folder {
             std::fs::File::open(path)?.take(HEAD_BYTES as u64).read_to_end(&mut head)?;
         }
-        Ok(Self { path: CString::new(path.as_os_str().as_bytes())?, head, is_folder, store: None, lent: PhantomData })
+        Ok(Self { path: CString::new(path.as_os_str().as_bytes())?, head, is_folder, store: None })
     }
 
-    pub fn remote(name: &str, store: &'a &'a dyn FolderStore) -> std::io::Result<Self> {
-        Ok(Self { store: Some(Box::new(lend(store))), ..Self::local(name.as_ref(), true)? })
+    pub fn remote(name: &str, store: Arc<dyn FolderStore>) -> std::io::Result<Self> {
+        Ok(Self { store: Some(Loan::of(store)), ..Self::local(name.as_ref(), true)? })
     }
 
     pub fn is_empty_file(&self) -> bool {
@@ -46,7 +46,7 @@ impl<'a> Input<'a> {
     }
 
     fn source(&self) -> abi::Source {
-        let store = self.store.as_deref().map_or(std::ptr::null(), std::ptr::from_ref);
+        let store = self.store.as_ref().map_or(std::ptr::null(), |loan| &raw const *loan.0);
         abi::Source { path: self.path.as_ptr(), head: abi::Text::of(&self.head), store }
     }
 
@@ -60,7 +60,7 @@ pub struct OpenFile<'a> {
     plugin: &'static abi::Plugin,
     handle: *mut c_void,
     kinds: Vec<Type>,
-    input: PhantomData<&'a Input<'a>>,
+    input: PhantomData<&'a Input>,
 }
 
 // SAFETY, for every call into the plugin: its table was checked to be complete when it was loaded, the handle
@@ -82,6 +82,11 @@ impl<'a> OpenFile<'a> {
         }
         self.kinds = listener.description.variables.iter().map(|variable| variable.kind).collect();
         Ok(listener.description)
+    }
+
+    /// Whether a variable holds texts whose length shows only when they are read.
+    pub fn has_strings(&self, variable: usize) -> bool {
+        self.kinds[variable].width().is_none()
     }
 
     pub fn read(&mut self, variable: usize, slab: Slab) -> Result<ArrayRef, Failure> {

@@ -23,7 +23,7 @@ impl Diff {
         let mut diff = Self {
             from: before.version(),
             to: after.version(),
-            keyless: [old.keyless.len(), new.keyless.len()],
+            keyless: [old.keyless().count(), new.keyless().count()],
             schema_changes: after.schema_changes_since(before),
             ..Self::default()
         };

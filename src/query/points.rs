@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, UInt32Array, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexSet;
 
 use super::repeats::Repeats;
-use crate::dataset::{Attribute, Dataset, Item, SOURCE_FILE, SPLIT_OFFSET, Variable, find, json};
+use crate::dataset::{self, Attribute, Dataset, Item, SOURCE_FILE, SPLIT_OFFSET, Variable, find, json};
 use crate::error::{Error, Result};
 use crate::table::{Detail, Predicate, Scan};
 
 const BATCH_POINTS: usize = 65_536;
+const BATCH_TEXT_BYTES: usize = 32 << 20;
 const MIXED: &str = "ndkeep:mixed";
 
 /// Whether a column is text only because its datasets have the variable in different types.
@@ -93,18 +94,23 @@ impl Points {
 
     pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let (mut pieces, mut points) = (vec![Vec::new(); self.columns.len()], 0);
+        let mut text_bytes = 0;
         let mut repeats = Repeats::default();
         self.scan.for_each_dataset(Detail::Values, |dataset| {
             let grid = widest(&dataset)?;
             let is_repeat = repeats.is_next(&self.scan, &dataset, grid)?;
             let Some(grid) = grid.filter(|_| !is_repeat) else { return Ok(()) };
-            for start in (0..grid.values.len()).step_by(BATCH_POINTS) {
-                let range = start..grid.values.len().min(start + BATCH_POINTS);
+            let step = (BATCH_TEXT_BYTES / repeated_text_bytes(&dataset, grid).max(1)).clamp(1, BATCH_POINTS);
+            for start in (0..grid.values.len()).step_by(step) {
+                let range = start..grid.values.len().min(start + step);
                 for (column, pieces) in self.columns.iter().zip(&mut pieces) {
-                    pieces.push(column.fill(&dataset, grid, range.clone())?);
+                    let piece = column.fill(&dataset, grid, range.clone())?;
+                    text_bytes += piece.as_string_opt::<i32>().map_or(0, dataset::text_bytes);
+                    pieces.push(piece);
                 }
                 points += range.len();
-                if points >= BATCH_POINTS {
+                if points >= BATCH_POINTS || text_bytes >= BATCH_TEXT_BYTES {
+                    text_bytes = 0;
                     each(self.assemble(&mut pieces, std::mem::take(&mut points))?)?;
                 }
             }
@@ -170,6 +176,13 @@ fn widest(dataset: &Dataset) -> Result<Option<&Variable>> {
         [grid, stray].map(|variable| format!("{}({})", variable.name(), variable.header.dimensions.join(", ")));
     Err(Error::usage(format!("{grid} and {stray} do not make one list of points, as their dimensions do not nest"))
         .hint("project variables whose dimensions are all among those of one of them"))
+}
+
+/// The most text that one point gets from the variables that are repeated along the grid.
+fn repeated_text_bytes(dataset: &Dataset, grid: &Variable) -> usize {
+    let repeated = dataset.variables.iter().filter(|variable| variable.values.len() < grid.values.len());
+    let texts = repeated.filter_map(|variable| variable.values.as_string_opt::<i32>());
+    texts.map(|texts| texts.offsets().lengths().max().unwrap_or(0)).sum()
 }
 
 /// Adds to each point of the range its index along an axis of the grid, times `weight`.

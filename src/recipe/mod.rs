@@ -128,6 +128,23 @@ pub fn location(text: &str, folder: &Root) -> Result<String> {
     Ok(folder.resolve(&some_text(text)?))
 }
 
+/// A table's URI is parsed as a URL, which would silently drop a part of some.
+pub fn table_location(text: &str, folder: &Root) -> Result<String> {
+    let location = location(text, folder)?;
+    if !is_uri(&location) {
+        return Ok(location);
+    }
+    if let Some(end) = location.find(['#', '?']) {
+        let message =
+            format!("a table's URI ends at `{}`, so this one would mean {}", &location[end..=end], &location[..end]);
+        return Err(Error::usage(message).hint("write %23 for # and %3F for ?, or name that shorter place"));
+    }
+    if location.contains(char::is_control) || location.ends_with(' ') {
+        return Err(Error::usage("a table's URI cannot hold a control character, or end in a blank").hint("remove it"));
+    }
+    Ok(location)
+}
+
 fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
     let mut options = TableOptions::default();
     fields.update("max_fields", &mut options.max_fields, |text| Ok(quantities::positive(text)? as usize))?;
@@ -136,7 +153,7 @@ fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
     fields.update("casting", &mut options.casting, casting)?;
     Ok(TableSettings {
         uri: fields
-            .get("uri", |text| location(text, folder))?
+            .get("uri", |text| table_location(text, folder))?
             .ok_or_else(|| fields.missing("uri", "collection.lance"))?,
         create: fields.get("create", quantities::switch)?.unwrap_or(true),
         options,

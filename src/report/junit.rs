@@ -5,10 +5,19 @@ use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 use super::text::printable;
 use super::{Outcome, Report};
 use crate::error::{Error, Result};
+use crate::failure::Failure;
 
 fn problem(kind: NonSuccessKind, name: &str, message: &str, hint: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(kind);
     status.set_type(name).set_message(&*printable(message)).set_description(&*printable(hint));
+    status
+}
+
+/// A CI system fails the build on any `<failure>`, which the exit code does not.
+fn allowed_failure(failure: &Failure) -> TestCaseStatus {
+    let mut status = TestCaseStatus::skipped();
+    status.set_type(failure.kind.name()).set_message(&*printable(&failure.message));
+    status.set_description(&*printable(&failure.hint));
     status
 }
 
@@ -23,6 +32,7 @@ pub fn write(report: &Report, out: &mut impl std::io::Write) -> Result<()> {
         suite.add_test_case(whole);
         for file in &step.files {
             let status = match &file.error {
+                Some(error) if step.counts.failed <= step.allowed_failures => allowed_failure(error),
                 Some(error) => problem(NonSuccessKind::Failure, &error.kind.name(), &error.message, &error.hint),
                 None if file.outcome == Outcome::Waiting => TestCaseStatus::skipped(),
                 None => continue,

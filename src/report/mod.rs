@@ -118,6 +118,12 @@ impl Counts {
     }
 }
 
+impl FileReport {
+    pub fn of_removal(path: Box<str>, key: Option<Box<str>>) -> Self {
+        Self { path, key, outcome: Outcome::Removed, warnings: Vec::new(), error: None }
+    }
+}
+
 impl StepReport {
     pub fn record(&mut self, file: FileReport) {
         *self.counts.each_mut()[file.outcome as usize] += 1;

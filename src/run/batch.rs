@@ -34,10 +34,20 @@ struct Arrival {
 }
 
 impl Loading<'_> {
-    fn source(&self, file: usize, digest: Digest, options: &Arc<str>) -> Source {
+    fn source(&self, file: usize, digest: Digest, options: &Arc<str>, is_complete: Option<bool>) -> Source {
         let (candidate, corrected) = (self.candidate(file), self.load.policy == Policy::Correct);
         let (path, fingerprint) = (candidate.path.into(), candidate.fingerprint.clone());
-        Source { path, fingerprint, digest, rank: candidate.rank, corrected, options: options.clone() }
+        let root = Some(self.context.sources.roots.name.clone());
+        Source {
+            path,
+            fingerprint,
+            digest,
+            rank: candidate.rank,
+            corrected,
+            options: options.clone(),
+            root,
+            is_complete,
+        }
     }
 
     /// Adds the table's warnings about a file, unless `strict` makes them its failure.
@@ -76,7 +86,7 @@ impl Session<'_> {
         }
         if self.context.options.mode == Mode::Plan {
             // A later step that lists one of these keys will compare contents.
-            let later = &self.context.inventory.0[loading.position + 1..];
+            let later = &self.context.sources.inventory.0[loading.position + 1..];
             let is_compared = |&file: &usize| {
                 loading.digests[file].is_none()
                     && later.iter().any(|step| step.with_key(loading.key(file)).next().is_some())
@@ -113,18 +123,16 @@ impl Session<'_> {
         let (mut pending, mut arrival) = (Vec::new(), Arrival::default());
 
         let outcome = self.pool.process(
-            (&context.archive, &sources),
+            (&context.sources.archive, &sources),
             (&load.read.shaping, load.read.timeout),
             task,
             |job, event| {
                 let file = reads[job];
                 let ending = match event {
-                    Event::Part { dataset, digest, part } if arrival.failure.is_none() => {
-                        let fitted = writer.add(
-                            file,
-                            dataset,
-                            Some((loading.key(file), loading.source(file, digest, &options), part)),
-                        )?;
+                    Event::Part { dataset, digest, part, is_complete } if arrival.failure.is_none() => {
+                        loading.note_splits(&dataset);
+                        let source = loading.source(file, digest, &options, Some(is_complete));
+                        let fitted = writer.add(file, dataset, Some((loading.key(file), source, part)))?;
                         arrival.failure = loading.take_warnings(fitted, &mut arrival.warnings).err();
                         return Ok(());
                     }
@@ -171,7 +179,7 @@ impl Session<'_> {
 fn pretend(loading: &mut Loading, ledger: &mut Ledger, pending: Vec<Pending>) {
     let options = loading.load.read.digest().into();
     for Pending { file, mut warnings, .. } in pending {
-        let source = loading.source(file, loading.digests[file].unwrap_or(Digest([0; 32])), &options);
+        let source = loading.source(file, loading.digests[file].unwrap_or(Digest([0; 32])), &options, None);
         if let Verdict::Replace(warning) = loading.judge(file, ledger) {
             warnings.extend(warning);
         }

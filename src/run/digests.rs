@@ -34,9 +34,8 @@ impl DigestCache {
 
     pub fn get(&mut self, store: &Store, path: &str, fingerprint: &Fingerprint) -> Option<Digest> {
         let stored = self.stored.get_or_insert_with(|| {
-            let bytes = store.read_own(&self.name).ok().flatten().unwrap_or_default();
-            let records = bytes.split_last_chunk::<32>().filter(|(records, sum)| blake3::hash(records) == **sum);
-            let records = records.map_or(&[][..], |(records, _)| records.as_chunks::<RECORD_BYTES>().0);
+            let bytes = store.read_own_checked(&self.name).unwrap_or_default();
+            let records = bytes.as_chunks::<RECORD_BYTES>().0;
             records.iter().filter_map(|record| Some((*record.first_chunk()?, Digest(*record.last_chunk()?)))).collect()
         });
         let mark = mark(path, fingerprint);
@@ -48,11 +47,9 @@ impl DigestCache {
         self.has_news = true;
     }
 
-    pub fn save(mut self, store: &Store) {
+    pub fn save(self, store: &Store) {
         if self.has_news {
-            let sum = blake3::hash(&self.current);
-            self.current.extend(sum.as_bytes());
-            let _ = store.write_own(&self.name, self.current);
+            let _ = store.write_own_checked(&self.name, self.current);
         }
     }
 }

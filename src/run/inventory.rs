@@ -2,11 +2,10 @@
 
 use std::cmp::Reverse;
 
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::failure::{Failure, Warning};
 use crate::recipe::{Load, Policy, Recipe};
-use crate::sources::{Archive, SourceFile, file_list};
-use crate::table::Ledger;
+use crate::sources::{Archive, Search, SourceFile, file_list};
 
 pub struct Listed {
     pub file: SourceFile,
@@ -38,7 +37,12 @@ impl StepFiles {
     pub fn list(load: &Load, archive: &Archive) -> Result<Self> {
         let paths = load.files_from.as_ref().filter(|list| !load.optional || std::path::Path::new(list).exists());
         let paths = paths.map(|list| file_list::read(list.as_ref())).transpose()?.unwrap_or_default();
-        let listing = archive.list(&load.files, &paths, load.optional)?;
+        let listing = archive.list(&Search {
+            patterns: &load.files,
+            paths: &paths,
+            exclusions: &load.exclude,
+            optional: load.optional,
+        })?;
         let identify = |file: SourceFile| Listed {
             identity: load
                 .read
@@ -60,11 +64,13 @@ impl StepFiles {
     }
 
     pub fn with_key<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Listed> {
+        self.positions_with_key(key).map(|position| &self.files[position])
+    }
+
+    pub fn positions_with_key(&self, key: &str) -> impl Iterator<Item = usize> {
         let first = self.by_key.partition_point(|&position| self.files[position as usize].key() < Some(key));
-        self.by_key[first..]
-            .iter()
-            .map(|&position| &self.files[position as usize])
-            .take_while(move |listed| listed.key() == Some(key))
+        let positions = self.by_key[first..].iter().map(|&position| position as usize);
+        positions.take_while(move |&position| self.files[position].key() == Some(key))
     }
 }
 
@@ -112,34 +118,5 @@ impl Inventory {
 
     pub fn has_key(&self, key: &str) -> bool {
         self.0.iter().any(|step| step.with_key(key).next().is_some())
-    }
-
-    /// Stops a run that would store a file a second time, under a new key.
-    pub fn check_keys(&self, selected: &[usize], ledger: &Ledger) -> Result<()> {
-        let steps = || selected.iter().map(|&position| &self.0[position]);
-        let is_other =
-            |listed: &&Listed, stored: &str| !listed.is_excluded && listed.key().is_some_and(|key| key != stored);
-        let by_path = ledger.entries.iter().filter_map(|(stored, entry)| {
-            let path = &entry.source.as_ref()?.path;
-            let listed = steps().filter_map(|step| step.at_path(path)).find(|listed| is_other(listed, stored))?;
-            // Two steps may read one file under two keys.
-            self.0
-                .iter()
-                .all(|step| step.at_path(path).and_then(Listed::key) != Some(stored))
-                .then_some((listed, &**stored))
-        });
-        let has_no_source = |name: &str| ledger.entries.get(name).is_some_and(|entry| entry.source.is_none());
-        let named = steps().flat_map(|step| &step.files).map(|listed| (listed, listed.file.name()));
-        let by_name = named.filter(|(listed, name)| is_other(listed, name) && has_no_source(name));
-        match by_path.chain(by_name).min_by_key(|(listed, _)| &listed.file.path) {
-            None => Ok(()),
-            Some((listed, stored)) => {
-                let (path, key) = (&listed.file.path, listed.key().unwrap_or_default());
-                Err(Error::stopped(format!(
-                    "{path} is stored under the key {stored}, and the recipe now gives it the key {key}"
-                ))
-                .hint("change `read.key` back, or run with --rebuild to give the table the new keys"))
-            }
-        }
     }
 }

@@ -8,13 +8,15 @@ use std::time::SystemTime;
 use super::digests::DigestCache;
 use super::inventory::{Listed, StepFiles};
 use super::policy::{self, Candidate, OwnFile, Verdict};
+use super::whereabouts::Whereabouts;
 use super::{Context, Mode, Session};
+use crate::dataset::{Dataset, SPLIT_OFFSET, find};
 use crate::error::{Error, Result};
 use crate::failure::{Failure, FailureKind, Warning};
 use crate::recipe::{Load, Policy};
 use crate::report::{FileReport, Outcome, StepReport};
 use crate::sources::Digest;
-use crate::table::Ledger;
+use crate::table::{Ledger, Snapshot, Source};
 use crate::workers::{Ending, Event, Task};
 
 const NAMED_RIVALS: usize = 10;
@@ -30,6 +32,8 @@ pub(super) struct Loading<'a> {
     pub report: &'a mut StepReport,
     /// The failed file with the least position.
     pub first_failure: Option<usize>,
+    /// The dimensions of `read.split` that no file has had so far. `None` until a file has been read.
+    pub unused_splits: Option<Vec<&'a str>>,
 }
 
 enum Decision {
@@ -41,13 +45,22 @@ enum Decision {
 impl Session<'_> {
     pub(super) fn load(&mut self, position: usize, load: &Load, report: &mut StepReport) -> Result<()> {
         let context = self.context;
-        let listed = &context.inventory.0[position];
+        let listed = &context.sources.inventory.0[position];
         self.target.catch_up()?;
         let covered = if load.policy == Policy::Sync { self.count_covered(load) } else { 0 };
         let before = self.target.table.current.clone();
         let (digests, outcomes) = (vec![None; listed.files.len()], vec![None; listed.files.len()]);
-        let mut loading =
-            Loading { context, position, load, files: &listed.files, digests, outcomes, report, first_failure: None };
+        let mut loading = Loading {
+            context,
+            position,
+            load,
+            files: &listed.files,
+            digests,
+            outcomes,
+            report,
+            first_failure: None,
+            unused_splits: None,
+        };
         let open = loading.admit(listed, &self.target.ledger);
         let step = &context.recipe.steps[position];
         let mut cache = DigestCache::new(&format!(
@@ -58,6 +71,7 @@ impl Session<'_> {
         if context.options.mode == Mode::Run && self.target.table.current.is_some() {
             cache.save(&self.target.table.store);
         }
+        loading.warn_of_unused_splits(self.target.table.current.as_ref());
         self.digests[position] = loading.digests;
         report.not_reached = report.matched - report.counts.named().map(|(_, count)| count).sum::<u64>();
         if let Some((before, after)) =
@@ -116,7 +130,7 @@ impl Session<'_> {
         self.progress.begin(&loading.report.name, "comparing", needed.len());
         let settings = (&loading.load.read.shaping, loading.load.read.timeout);
         let outcome = self.pool.process(
-            (&context.archive, &sources),
+            (&context.sources.archive, &sources),
             settings,
             |_| Ok(Task::Digest),
             |job, event| {
@@ -163,6 +177,7 @@ impl<'a> Loading<'a> {
                     outdated += usize::from(stored.is_some_and(|stored| *stored.options != *read_options));
                     self.digests[position] = stored
                         .filter(|stored| policy::vouches(stored, &file.file.path, fingerprint))
+                        .inspect(|stored| self.context.sources.roots.found_here(stored))
                         .map(|stored| stored.digest);
                     let is_young = !self.load.min_age.is_zero()
                         && now - i128::from(fingerprint.modified) < self.load.min_age.as_nanos() as i128;
@@ -205,7 +220,7 @@ impl<'a> Loading<'a> {
         let tied = &open[..open.partition_point(|&file| files[file].rank() == rank)];
         let stored = entry.and_then(|entry| entry.source.as_ref());
         let is_outranked =
-            stored.is_some_and(|stored| stored.rank > rank && self.own_file(&stored.path) != OwnFile::Withdrawn);
+            stored.is_some_and(|stored| stored.rank > rank && self.own_file(stored) != OwnFile::Withdrawn);
         if tied.len() > 1
             && !is_outranked
             && let Some(decision) = self.break_tie(tied)
@@ -221,6 +236,10 @@ impl<'a> Loading<'a> {
             Verdict::Add | Verdict::Replace(_) => Decision::Read(taken),
             Verdict::NeedsDigest => Decision::NeedsDigests(vec![taken]),
             verdict => {
+                let is_own = |stored: &&Source| stored.path == files[taken].file.path;
+                if let (Verdict::Unchanged, Some(stored)) = (&verdict, stored.filter(is_own)) {
+                    self.context.sources.roots.found_here(stored);
+                }
                 self.settle(taken, verdict);
                 Decision::Settled
             }
@@ -259,26 +278,27 @@ impl<'a> Loading<'a> {
 
     /// Of the steps that replace at equal rank, only the last may, or each run would undo the one before.
     fn is_claimed_later(&self, key: &str, rank: i64) -> bool {
-        let later = self.context.recipe.steps.iter().zip(&self.context.inventory.0).skip(self.position + 1);
+        let later = self.context.recipe.steps.iter().zip(&self.context.sources.inventory.0).skip(self.position + 1);
         let mut rivals = later.filter(|(step, _)| step.load().is_some_and(|load| load.policy == self.load.policy));
         self.load.policy != Policy::Ingest
             && rivals.any(|(_, files)| files.with_key(key).any(|file| !file.is_excluded && file.rank() == rank))
     }
 
-    fn own_file(&self, path: &str) -> OwnFile {
-        let Context { recipe, inventory, archive, .. } = self.context;
-        // A step that finds no file at all is more likely looking at a missing mount.
-        let mut mirrors = recipe
-            .steps
-            .iter()
-            .zip(&inventory.0)
-            .filter(|(_, listed)| !listed.files.is_empty())
-            .filter_map(|(step, _)| step.load());
-        let is_mirrored = mirrors.any(|load| load.policy == Policy::Sync && load.covers(path, archive));
-        match (is_mirrored || self.load.policy == Policy::Sync) && !inventory.has_path(path) && archive.is_gone(path) {
-            false => OwnFile::Present,
-            true if is_mirrored => OwnFile::Withdrawn,
-            true => OwnFile::Gone,
+    fn own_file(&self, stored: &Source) -> OwnFile {
+        let Context { recipe, sources, .. } = self.context;
+        let is_mirrored = |path: &str| {
+            // A step that finds no file at all is more likely looking at a missing mount.
+            let with_files =
+                recipe.steps.iter().zip(&sources.inventory.0).filter(|(_, listed)| !listed.files.is_empty());
+            let mut loads = with_files.filter_map(|(step, _)| step.load());
+            loads.any(|load| load.policy == Policy::Sync && load.covers(path, &sources.archive))
+        };
+        if sources.whereabouts(stored, is_mirrored) == Whereabouts::Gone {
+            OwnFile::Withdrawn
+        } else if self.load.policy == Policy::Sync && sources.whereabouts(stored, |_| true) == Whereabouts::Gone {
+            OwnFile::Gone
+        } else {
+            OwnFile::Present
         }
     }
 
@@ -293,8 +313,8 @@ impl<'a> Loading<'a> {
     }
 
     pub fn judge(&self, file: usize, ledger: &Ledger) -> Verdict {
-        policy::judge(self.load.policy, &self.candidate(file), ledger.entries.get(self.key(file)), |path| {
-            self.own_file(path)
+        policy::judge(self.load.policy, &self.candidate(file), ledger.entries.get(self.key(file)), |stored| {
+            self.own_file(stored)
         })
     }
 
@@ -335,6 +355,25 @@ impl<'a> Loading<'a> {
             warnings,
             error,
         });
+    }
+
+    /// Takes note of the dimensions that a row was split along.
+    pub fn note_splits(&mut self, dataset: &Dataset) {
+        let split = &self.load.read.shaping.split;
+        let unused = self.unused_splits.get_or_insert_with(|| split.keys().map(String::as_str).collect());
+        unused.retain(|dimension| find(&dataset.attributes, &format!("{SPLIT_OFFSET}{dimension}")).is_none());
+    }
+
+    /// A dimension that earlier files had is no typo.
+    fn warn_of_unused_splits(&mut self, table: Option<&Snapshot>) {
+        for dimension in self.unused_splits.take().unwrap_or_default() {
+            if !table.is_some_and(|table| table.has_global_attribute(&format!("{SPLIT_OFFSET}{dimension}"))) {
+                let message = format!(
+                    "none of its files has the dimension {dimension} of `read.split`; `ndkeep inspect FILE` shows a file's"
+                );
+                self.report.warnings.push(Warning::new("split_unused", message));
+            }
+        }
     }
 
     pub fn stop_if_asked(&self) -> Result<()> {

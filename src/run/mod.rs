@@ -4,29 +4,34 @@ mod audit;
 mod batch;
 mod digests;
 mod done_list;
+mod doubling;
 mod inventory;
 mod load;
 mod options;
 mod policy;
 mod rebuild;
 mod removal;
+mod repair;
+mod roots;
 mod survey;
 mod upkeep;
+mod whereabouts;
 
 use std::ffi::OsString;
 use std::time::Instant;
 
 pub use audit::compare_with_sources;
-use inventory::Inventory;
 pub use options::{Mode, Options, Shard};
+pub use repair::{Repaired, repair};
 pub use survey::Survey;
+use whereabouts::Sources;
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::failure::Warning;
-use crate::recipe::{Action, Recipe, Step};
+use crate::recipe::{Action, Policy, Recipe, Step};
 use crate::report::{Report, Status, StepReport};
-use crate::runtime::check_interrupt;
-use crate::sources::{Archive, Digest};
+use crate::runtime::{check_interrupt, despite_interrupt};
+use crate::sources::Digest;
 use crate::table::{Ledger, Note, Store, Table, Writer};
 use crate::workers::Pool;
 
@@ -39,7 +44,7 @@ pub trait Progress {
 
 pub struct Finished {
     pub report: Report,
-    /// The paths whose content the table holds, if they were asked for.
+    /// The paths that can be deleted without loss, if they were asked for.
     pub done: Vec<OsString>,
 }
 
@@ -48,8 +53,7 @@ struct Context<'a> {
     recipe: &'a Recipe,
     options: &'a Options,
     run_id: String,
-    archive: Archive,
-    inventory: Inventory,
+    sources: Sources,
 }
 
 /// The table as the steps see it.
@@ -154,20 +158,33 @@ fn execute(
     opened: &mut Option<Table>,
     Finished { report, done }: &mut Finished,
 ) -> Result<()> {
-    let table = opened.insert(Table::open(Store::connect(&recipe.table.uri, &recipe.table.storage_options)?)?);
+    let store = Store::connect(&recipe.table.uri, &recipe.table.storage_options)?;
+    let (table, mended) =
+        if options.rebuild { Table::open_mended(store, options.force)? } else { (Table::open(store)?, Vec::new()) };
+    report.warnings.extend(mended.iter().map(|mended| Warning::new("damaged", mended.to_string())));
+    let table = opened.insert(table);
     report.version_before = table.version();
-    if !recipe.table.create {
+    if !recipe.table.create && mended.is_empty() {
         table.snapshot().map_err(|error| error.hint("check the mount, or set `table.create: true`"))?;
     }
-    let archive = Archive::new(recipe.root.clone(), recipe.source_options.clone());
-    let inventory = Inventory::take(recipe, selected, &archive)?;
-    let context = Context { recipe, options, run_id: report.run_id.clone(), archive, inventory };
+    let has_policy = |position: usize, policy| recipe.steps[position].load().is_some_and(|load| load.policy == policy);
+    // What the next run would do without a file depends on every correction.
+    let is_listed = |&position: &usize| {
+        selected.contains(&position) || options.wants_done_list && has_policy(position, Policy::Correct)
+    };
+    let listed: Vec<usize> = (0..recipe.steps.len()).filter(is_listed).collect();
+    let sources = Sources::list(recipe, &listed, &table.store)?;
+    let context = Context { recipe, options, run_id: report.run_id.clone(), sources };
     let target = Target::new(opened.take().expect("just opened"), &context);
     let mut session =
         Session { context: &context, target, pool, progress, digests: vec![Vec::new(); recipe.steps.len()] };
     let mut outcome = if options.rebuild { session.rebuild(report) } else { session.run_steps(selected, report) };
     if options.wants_done_list {
-        outcome = session.done_list().map(|paths| *done = paths).and(outcome);
+        let listed = despite_interrupt(|| session.done_list(&mut report.warnings));
+        outcome = outcome.and(listed.map(|paths| *done = paths));
+    }
+    if options.mode == Mode::Run && selected.iter().any(|&position| has_policy(position, Policy::Sync)) {
+        context.sources.roots.remember();
     }
     *opened = Some(session.target.table);
     outcome
@@ -204,7 +221,8 @@ impl Session<'_> {
         let context = self.context;
         if selected.iter().any(|&position| context.recipe.steps[position].load().is_some()) {
             self.target.catch_up()?;
-            context.inventory.check_keys(selected, &self.target.ledger)?;
+            context.sources.check_keys(selected, &self.target.ledger)?;
+            report.warnings.extend(context.sources.suspect_doubles(selected, &self.target.ledger));
         }
         for &position in selected {
             check_interrupt()?;

@@ -38,16 +38,23 @@ pub fn judge(
     policy: Policy,
     file: &Candidate,
     entry: Option<&Entry>,
-    own_file: impl FnOnce(&str) -> OwnFile,
+    own_file: impl FnOnce(&Source) -> OwnFile,
 ) -> Verdict {
     let Some(entry) = entry else { return Verdict::Add };
     let Some(stored) = &entry.source else {
-        return if policy == Policy::Ingest { Verdict::Unchanged } else { Verdict::Replace(None) };
+        if policy == Policy::Ingest {
+            return Verdict::Unchanged;
+        }
+        let message = format!(
+            "it replaces {} dataset(s) from Python or lance-nd that had its key as `source_file`",
+            entry.rows.len()
+        );
+        return Verdict::Replace(Some(Warning::new("replaces_written", message)));
     };
     if stored.rank < file.rank {
         return Verdict::Replace(None);
     }
-    let own_file = if *stored.path == *file.path { OwnFile::Present } else { own_file(&stored.path) };
+    let own_file = if *stored.path == *file.path { OwnFile::Present } else { own_file(stored) };
     if own_file == OwnFile::Withdrawn {
         let message = format!("it replaces {}, which is gone and had the higher rank {}", stored.path, stored.rank);
         return Verdict::Replace((stored.rank > file.rank).then(|| Warning::new("lower_rank", message)));

@@ -2,12 +2,13 @@
 
 use rustc_hash::FxHashSet;
 
+use super::whereabouts::Whereabouts;
 use super::{Session, Target};
 use crate::error::{Error, Result};
 use crate::recipe::Action;
-use crate::report::{Outcome, Report};
+use crate::report::{FileReport, Outcome, Report, StepReport};
 use crate::runtime::stage;
-use crate::table::{Ledger, Note, Source, Writer};
+use crate::table::{Note, Salvage, Source, Writer};
 
 const NAMED_KEYS: usize = 10;
 
@@ -17,10 +18,11 @@ impl Session<'_> {
         let steps = &self.context.recipe.steps;
         let (after, before): (Vec<usize>, Vec<usize>) = (0..steps.len())
             .partition(|&position| matches!(steps[position].action, Action::Tag { .. } | Action::Cleanup(_)));
-        self.target.catch_up()?;
+        // The table may be damaged, which is one reason to rebuild it.
+        let old = self.target.table.current.as_ref().map(Salvage::of).transpose()?.unwrap_or_default();
         let scratch = Target::new(self.target.table.scratch()?, self.context);
         let mut real = std::mem::replace(&mut self.target, scratch);
-        let outcome = self.run_steps(&before, report).and_then(|()| self.swap(&mut real, report));
+        let outcome = self.run_steps(&before, report).and_then(|()| self.swap(&mut real, &old, report));
         std::mem::replace(&mut self.target, real).table.discard();
         if outcome.is_err() {
             for step in &mut report.steps {
@@ -31,7 +33,7 @@ impl Session<'_> {
         outcome.and_then(|()| self.run_steps(&after, report))
     }
 
-    fn swap(&mut self, real: &mut Target, report: &Report) -> Result<()> {
+    fn swap(&mut self, real: &mut Target, old: &Salvage, report: &mut Report) -> Result<()> {
         let refusal =
             |reason: String| Error::stopped(format!("the rebuilt table was not swapped in, because {reason}"));
         if let Some(step) = report.steps.iter().find(|step| step.counts.failed > step.allowed_failures) {
@@ -43,51 +45,78 @@ impl Session<'_> {
                 .hint("run it again when they have arrived"));
         }
         self.target.catch_up()?;
-        let lost = self.irrecoverable(&real.ledger, report);
+        let lost = self.losses(old, report);
         if !lost.is_empty() && !self.context.options.force {
-            let names = lost[..lost.len().min(NAMED_KEYS)].join(", ");
+            let names: Vec<&str> =
+                lost.iter().take(NAMED_KEYS).map(|file| file.key.as_deref().unwrap_or(&file.path)).collect();
+            let names = names.join(", ");
             return Err(refusal(format!(
-                "it would lose or revert {} dataset(s) that no source file holds any more, such as {names}",
+                "it would lose or revert {} dataset(s) that no file of this recipe gives back, such as {names}",
                 lost.len()
             ))
-            .hint("put their files back, or run with --force"));
+            .hint("put their files back and into the recipe, or run with --force"));
         }
         let (run_id, recipe) = (Some(report.run_id.clone()), Some(report.recipe.clone()));
-        let note = Note { run_id, recipe, ..Note::of("rebuild") };
+        let note = Note { run_id, recipe, ..Note::of("rebuild").counting([("removed", lost.len())]) };
         if self.target.table.current.is_none() {
             Writer::afresh(&self.target.table, self.context.recipe.table.options)
                 .overwrite(&mut self.target.table, &note)?;
         }
         stage("before-swap");
-        real.table.swap_in(&mut self.target.table, &note)
+        real.table.swap_in(&mut self.target.table, &note)?;
+        report_removals(lost, report);
+        Ok(())
     }
 
-    /// The old rows whose content is in no file and not in the new table, unless a higher rank replaces them.
-    fn irrecoverable(&self, old: &Ledger, report: &Report) -> Vec<String> {
+    /// The old datasets that the new table neither has nor has a successor of.
+    fn losses(&self, old: &Salvage, report: &Report) -> Vec<FileReport> {
         let files = report.steps.iter().flat_map(|step| &step.files);
         let failed: FxHashSet<&str> = files.filter(|file| file.error.is_some()).map(|file| &*file.path).collect();
-        // A file that has broken since it was stored holds the row no more than a missing one.
-        let has_broken = |source: &Source| {
-            let mut listed = self.context.inventory.0.iter().filter_map(|step| step.at_path(&source.path));
-            failed.contains(&*source.path)
-                && !listed
-                    .any(|now| now.file.fingerprint.as_ref().is_ok_and(|now| now.vouches_for(&source.fingerprint)))
-        };
-        let new = &self.target.ledger.entries;
-        let kept: FxHashSet<[u8; 32]> =
-            new.values().filter_map(|entry| Some(entry.source.as_ref()?.digest.0)).collect();
-        let lost = old.entries.iter().filter(|(key, entry)| {
-            entry.source.as_ref().is_none_or(|source| {
-                let is_outranked =
-                    new.get(*key).and_then(|entry| entry.source.as_ref()).is_some_and(|now| now.rank > source.rank);
-                !kept.contains(&source.digest.0)
-                    && !is_outranked
-                    && (has_broken(source) || self.context.archive.is_gone(&source.path))
-            })
-        });
-        let mut lost: Vec<String> =
-            lost.map(|(key, _)| key.to_string()).chain(old.keyless.iter().map(ToString::to_string)).collect();
-        lost.sort_unstable();
+        let new_sources = self.target.ledger.entries.values().filter_map(|entry| entry.source.as_ref());
+        let new_digests: FxHashSet<[u8; 32]> = new_sources.map(|source| source.digest.0).collect();
+        let mut lost = Vec::new();
+        for (key, entry) in &old.ledger.entries {
+            match &entry.source {
+                Some(source) if self.lives_on(key, source, &failed, &new_digests) => {}
+                Some(source) => lost.push(FileReport::of_removal(source.path.clone(), Some(key.clone()))),
+                None => lost.extend(entry.rows.iter().map(|_| FileReport::of_removal(key.clone(), Some(key.clone())))),
+            }
+        }
+        let unnamed = old.ledger.keyless().chain(old.unnamed.iter().copied());
+        lost.extend(unnamed.map(|row| FileReport::of_removal(row.to_string().into(), None)));
+        lost.sort_unstable_by(|left, right| left.path.cmp(&right.path));
         lost
     }
+
+    /// `failed` has the paths of the files that failed, and `new_digests` the contents that the new table has.
+    fn lives_on(&self, key: &str, old: &Source, failed: &FxHashSet<&str>, new_digests: &FxHashSet<[u8; 32]>) -> bool {
+        let (sources, new) = (&self.context.sources, &self.target.ledger.entries);
+        let successor = new.get(key).and_then(|entry| entry.source.as_ref());
+        if successor.is_some_and(|successor| successor.digest == old.digest || successor.rank > old.rank) {
+            return true;
+        }
+        let own_file = sources.own_file(old);
+        if own_file.is_empty() {
+            // It may have been renamed.
+            return new_digests.contains(&old.digest.0) && sources.whereabouts(old, |_| true) != Whereabouts::NotGone;
+        }
+        // Its own file has had its turn, under this key or a new one.
+        own_file.iter().any(|(_, listed)| {
+            !failed.contains(&*listed.file.path) && listed.key().is_some_and(|key| new.contains_key(key))
+        })
+    }
+}
+
+/// They are counted with the last step that read files.
+fn report_removals(removed: Vec<FileReport>, report: &mut Report) {
+    if removed.is_empty() {
+        return;
+    }
+    let position = report.steps.iter().rposition(StepReport::reads_files).unwrap_or_else(|| {
+        report.steps.push(StepReport { name: "rebuild".into(), kind: "sync".into(), ..StepReport::default() });
+        report.steps.len() - 1
+    });
+    let step = &mut report.steps[position];
+    removed.into_iter().for_each(|file| step.record(file));
+    step.files.sort_by(|left, right| left.path.cmp(&right.path));
 }

@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Context, Session, Target};
+use super::whereabouts::{Doubt, Sources, Whereabouts};
+use super::{Session, Target};
 use crate::error::{Error, Result};
+use crate::failure::Warning;
 use crate::recipe::Load;
-use crate::report::{FileReport, Outcome, StepReport};
+use crate::report::{FileReport, StepReport};
 use crate::table::{Address, Ledger};
 
 const NAMED_FOLDERS: usize = 10;
@@ -13,19 +15,40 @@ const NAMED_FOLDERS: usize = 10;
 struct Removal {
     key: Box<str>,
     path: Box<str>,
+    /// Why it takes `--force`.
+    doubt: Option<Doubt>,
 }
 
 /// For all shards together, so that each comes to the same verdict on the brake.
-fn candidates(context: &Context, load: &Load, ledger: &Ledger) -> Vec<Removal> {
-    let Context { inventory, archive, .. } = context;
-    let sourced = ledger.entries.iter().filter_map(|(key, entry)| Some((key, &entry.source.as_ref()?.path)));
-    let unlisted = sourced
-        .filter(|(key, path)| !inventory.has_key(key) && !inventory.has_path(path) && load.covers(path, archive));
-    // Another run may have stored a file that came after our listing.
-    unlisted
-        .filter(|(_, path)| archive.is_gone(path))
-        .map(|(key, path)| Removal { key: key.clone(), path: path.clone() })
-        .collect()
+fn candidates(sources: &Sources, load: &Load, ledger: &Ledger) -> Vec<Removal> {
+    let mut removals = Vec::new();
+    for (key, entry) in &ledger.entries {
+        let Some(source) = entry.source.as_ref().filter(|_| !sources.inventory.has_key(key)) else { continue };
+        // This looks again, because another run may have stored a file that came after our listing.
+        let doubt = match sources.whereabouts(source, |path| load.covers(path, &sources.archive)) {
+            Whereabouts::NotGone => continue,
+            Whereabouts::Gone => None,
+            Whereabouts::Doubtful(doubt) => Some(doubt),
+        };
+        removals.push(Removal { key: key.clone(), path: source.path.clone(), doubt });
+    }
+    removals
+}
+
+fn doubt_warnings(kept: &[Removal]) -> Vec<Warning> {
+    let mut paths: BTreeMap<Doubt, Vec<&str>> = BTreeMap::new();
+    for removal in kept {
+        removal.doubt.iter().for_each(|doubt| paths.entry(*doubt).or_default().push(&removal.path));
+    }
+    let warning = |(doubt, paths): (Doubt, Vec<&str>)| {
+        let (count, example) = (paths.len(), paths.into_iter().min().unwrap_or_default());
+        let message = format!(
+            "the files of {count} dataset(s), such as {example}, are not listed. They stay, because {}; --force removes them",
+            doubt.reason()
+        );
+        Warning::new("not_known_gone", message)
+    };
+    paths.into_iter().map(warning).collect()
 }
 
 fn brake(removals: &[Removal], limit: u64, any_file: bool) -> Result<()> {
@@ -56,7 +79,7 @@ impl Session<'_> {
     /// The datasets that a step mirrors.
     pub(super) fn count_covered(&self, load: &Load) -> u64 {
         let sources = self.target.ledger.entries.values().filter_map(|entry| entry.source.as_ref());
-        sources.filter(|source| load.covers(&source.path, &self.context.archive)).count() as u64
+        sources.filter(|source| load.covers(&source.path, &self.context.sources.archive)).count() as u64
     }
 
     pub(super) fn remove_gone(
@@ -68,13 +91,15 @@ impl Session<'_> {
     ) -> Result<()> {
         let (context, Target { table, ledger, rehearsal, .. }) = (self.context, &mut self.target);
         let limit = load.max_removed.map_or((covered / 10).clamp(10, 1000), |allowance| allowance.of(covered));
-        let any_file = context.inventory.0[position].files.iter().any(|file| !file.is_excluded);
-        let choose = |ledger: &Ledger| -> Result<Vec<Removal>> {
-            let mut removals = candidates(context, load, ledger);
+        let any_file = context.sources.inventory.0[position].files.iter().any(|file| !file.is_excluded);
+        let mut kept = Vec::new();
+        let mut choose = |ledger: &Ledger| -> Result<Vec<Removal>> {
+            let mut removals = candidates(&context.sources, load, ledger);
             if !context.options.force {
                 brake(&removals, limit, any_file)?;
             }
             removals.retain(|removal| context.options.owns(&removal.key));
+            kept = removals.extract_if(.., |removal| removal.doubt.is_some() && !context.options.force).collect();
             Ok(removals)
         };
         let removed = if rehearsal.is_some() {
@@ -91,14 +116,9 @@ impl Session<'_> {
                 Ok((rows.is_empty() || table.remove_rows(&rows, &note)?).then_some(removals))
             })?
         };
-        for Removal { key, path } in removed {
-            report.record(FileReport {
-                path,
-                key: Some(key),
-                outcome: Outcome::Removed,
-                warnings: Vec::new(),
-                error: None,
-            });
+        report.warnings.extend(doubt_warnings(&kept));
+        for Removal { key, path, .. } in removed {
+            report.record(FileReport::of_removal(path, Some(key)));
         }
         Ok(())
     }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use crate::error::{Error, Result};
 use crate::failure::FailureKind;
 use crate::recipe::Read;
-use crate::sources::{Archive, Pattern, SourceFile};
+use crate::sources::{Archive, Pattern, Search, SourceFile};
 use crate::table::{Store, Table, TableOptions, Writer};
 use crate::workers::{Ending, Event, Pool, Task};
 
@@ -45,7 +45,8 @@ fn sample<'a>(files: &[&'a SourceFile]) -> Vec<&'a SourceFile> {
 
 impl Survey {
     pub fn of(archive: &Archive, pool: &mut Pool) -> Result<Self> {
-        let listing = archive.list(&[Pattern::new("**/*", &archive.root)?], &[], false)?;
+        let listing =
+            archive.list(&Search { patterns: &[Pattern::new("**/*", &archive.root)?], ..Search::default() })?;
         let mut by_extension: BTreeMap<String, Vec<&SourceFile>> = BTreeMap::new();
         listing.files.iter().for_each(|file| by_extension.entry(extension(file)).or_default().push(file));
         let (mut survey, mut names, read) = (Self::default(), HashSet::new(), Read::default());

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::failure::Warning;
 use crate::recipe::{Check, Step};
 use crate::report::StepReport;
-use crate::table::{Address, CleanupOptions, CompactOptions, Query, Scan, Snapshot};
+use crate::table::{Address, CleanupOptions, CompactOptions, Entry, Query, Scan, Snapshot};
 
 const NAMED_DATASETS: usize = 20;
 
@@ -29,7 +29,10 @@ impl Session<'_> {
     }
 
     pub(super) fn cleanup(&mut self, options: CleanupOptions, report: &mut StepReport) -> Result<()> {
-        report.set_result(self.target.table.cleanup(options, self.target.rehearsal.is_some())?)
+        let cleaned = self.target.table.cleanup(options, self.target.rehearsal.is_some())?;
+        report.set_result(&cleaned)?;
+        report.warnings.extend(cleaned.warnings);
+        cleaned.failure.map_or(Ok(()), Err)
     }
 
     pub(super) fn tag(&mut self, tag: &str, may_move: bool, report: &mut StepReport) -> Result<()> {
@@ -44,11 +47,16 @@ impl Session<'_> {
             }
             Some(_) if self.target.rehearsal.is_some() => {
                 report.result.extend(
-                    table.tags()?.get(tag).filter(|_| !may_move).map(|holder| ("version".into(), (*holder).into())),
+                    table
+                        .store
+                        .tags()?
+                        .get(tag)
+                        .filter(|_| !may_move)
+                        .map(|holder| ("version".into(), (*holder).into())),
                 );
                 return Ok(());
             }
-            Some(version) => table.tag(tag, version, may_move)?,
+            Some(version) => table.store.tag(tag, version, may_move)?,
         };
         report.result.insert("version".into(), holder.or(table.version()).into());
         report.warnings.extend(holder.map(|holder| {
@@ -62,8 +70,10 @@ impl Session<'_> {
         let ledger = &self.target.ledger;
         // In a plan, the datasets still to be read have no rows.
         let unread = ledger.entries.values().filter(|entry| entry.rows.is_empty()).count();
-        let rows = || ledger.entries.values().flat_map(|entry| &entry.rows).chain(&ledger.keyless).copied();
-        let datasets = (rows().count() + unread) as u64;
+        let rows = || ledger.entries.values().flat_map(|entry| &entry.rows).copied().chain(ledger.keyless());
+        // A split file counts once.
+        let count = |entry: &Entry| if entry.source.is_some() { 1 } else { entry.rows.len() };
+        let datasets = (ledger.entries.values().map(count).sum::<usize>() + ledger.keyless().count()) as u64;
         report.result.insert("datasets".into(), datasets.into());
         if let Some(least) = check.min_datasets.filter(|&least| datasets < least) {
             return Err(Error::stopped(format!("the table has {datasets} dataset(s), and `min_datasets` is {least}"))

@@ -1,7 +1,7 @@
 //! Two ways to know a file: a fingerprint from its metadata, and a digest of its bytes.
 
 use std::fs::{self, Metadata};
-use std::io;
+use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -49,15 +49,28 @@ impl Fingerprint {
 #[serde(into = "String", try_from = "String")]
 pub struct Digest(pub [u8; 32]);
 
+/// Is called again and again while a digest makes progress.
+pub type Tick<'a> = dyn FnMut() -> io::Result<()> + 'a;
+
+struct Ticking<'a, 'b>(fs::File, &'a mut Tick<'b>);
+
+impl Read for Ticking<'_, '_> {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        self.1()?;
+        self.0.read(into)
+    }
+}
+
 impl Digest {
-    pub fn of(path: &Path, is_folder: bool) -> io::Result<Self> {
+    pub fn of(path: &Path, is_folder: bool, tick: &mut Tick) -> io::Result<Self> {
         let mut hasher = blake3::Hasher::new();
         if !is_folder {
-            return Ok(hasher.update_reader(fs::File::open(path)?)?.finalize().into());
+            return Ok(hasher.update_reader(Ticking(fs::File::open(path)?, tick))?.finalize().into());
         }
         let mut files: Vec<(PathBuf, u64)> = Vec::new();
         for entry in walkdir::WalkDir::new(path).follow_links(true) {
             let entry = entry?;
+            tick()?;
             if entry.file_type().is_file() {
                 files.push((entry.path().strip_prefix(path).expect("found under it").into(), entry.metadata()?.len()));
             }
@@ -65,7 +78,7 @@ impl Digest {
         files.sort_by(|left, right| left.0.as_os_str().cmp(right.0.as_os_str()));
         for (file, size) in files {
             Self::begin_member(&mut hasher, file.as_os_str().as_bytes(), size);
-            hasher.update_reader(fs::File::open(path.join(file))?)?;
+            hasher.update_reader(Ticking(fs::File::open(path.join(file))?, tick))?;
         }
         Ok(hasher.finalize().into())
     }

@@ -141,7 +141,7 @@ async fn fetch(place: &Place, etag: Option<&str>) -> object_store::Result<Result
         Err(error) => return no_room(error),
     };
     let options = GetOptions { if_match: etag.map(|etag| format!("\"{etag}\"")), ..GetOptions::default() };
-    let mut body = place.store.get_opts(&place.path, options).await?.into_stream();
+    let mut body = place.bucket.store.get_opts(&place.path, options).await?.into_stream();
     while let Some(bytes) = body.try_next().await? {
         if let Err(error) = copy.write_all(&bytes) {
             return no_room(error);

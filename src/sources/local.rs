@@ -8,18 +8,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::pattern::Part;
-use super::{Fingerprint, Listing, Pattern, Root, SourceFile};
+use super::{Fingerprint, Listing, Pattern, Presence, Root, Search, SourceFile};
 use crate::error::{Error, Result};
 use crate::failure::Warning;
 
 pub const STORE_MARKS: [&str; 4] = ["zarr.json", ".zgroup", ".zarray", ".zmetadata"];
 
-pub fn list(pattern: &Pattern, root: &Root, optional: bool, listing: &mut Listing) -> Result<()> {
+pub fn list(pattern: &Pattern, search: &Search, root: &Root, listing: &mut Listing) -> Result<()> {
     let folder = Path::new(&pattern.folder);
     if fs::metadata(folder).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
-        return if optional { Ok(()) } else { Err(missing_folder(&pattern.folder)) };
+        return if search.optional { Ok(()) } else { Err(missing_folder(&pattern.folder)) };
     }
-    let mut walk = Walk { root, listing, ancestors: Vec::new(), other_case: Vec::new() };
+    let mut walk = Walk { search, root, listing, ancestors: Vec::new(), other_case: Vec::new() };
     walk.folder(folder, &pattern.parts)?;
     if let Some(example) = walk.other_case.iter().min() {
         let (count, example) = (walk.other_case.len(), root.relative(example));
@@ -51,11 +51,27 @@ pub fn describe(path: PathBuf, root: &Root) -> SourceFile {
     }
 }
 
+/// A file is gone when a folder above it can be looked at and lacks the next name on the way down.
+pub fn presence(path: &Path) -> Presence {
+    for (height, place) in path.ancestors().enumerate() {
+        match fs::symlink_metadata(place) {
+            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
+            Err(_) => break,
+            Ok(_) if height == 0 => return Presence::There,
+            Ok(_) if place.exists() => return Presence::Gone,
+            // A link to nowhere.
+            Ok(_) => break,
+        }
+    }
+    Presence::Unknown
+}
+
 fn is_store(folder: &Path) -> bool {
     STORE_MARKS.iter().any(|mark| folder.join(mark).exists())
 }
 
 struct Walk<'a> {
+    search: &'a Search<'a>,
     root: &'a Root,
     listing: &'a mut Listing,
     /// Device and inode of each folder that `**` is inside, against links that loop.
@@ -64,6 +80,10 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
+    fn is_excluded(&self, folder: &Path) -> bool {
+        self.search.excludes_folder(&printable(folder.as_os_str()))
+    }
+
     fn folder(&mut self, folder: &Path, parts: &[Part]) -> Result<()> {
         crate::runtime::check_interrupt()?;
         let unlistable = |error: io::Error| {
@@ -72,6 +92,10 @@ impl Walk<'_> {
         };
         let descends = matches!(parts[0], Part::AnyDepth);
         let (part, rest) = parts[usize::from(descends)..].split_first().expect("a pattern ends in a name");
+        let entries = match fs::read_dir(folder) {
+            Err(_) if self.is_excluded(folder) => return Ok(()),
+            entries => entries.map_err(unlistable)?,
+        };
         let depth = self.ancestors.len();
         if descends {
             let metadata = fs::metadata(folder).map_err(unlistable)?;
@@ -80,14 +104,18 @@ impl Walk<'_> {
             }
             self.ancestors.push((metadata.dev(), metadata.ino()));
         }
-        for entry in fs::read_dir(folder).map_err(unlistable)? {
+        for entry in entries {
             let entry = entry.map_err(unlistable)?;
             let (name, kind) = (printable(&entry.file_name()), entry.file_type().map_err(unlistable)?);
             let (accepted, path) = (part.accepts(&name, false), entry.path());
             let is_folder = kind.is_dir() || kind.is_symlink() && path.is_dir();
-            if !is_folder && !rest.is_empty() && accepted && kind.is_symlink() && !path.exists() {
-                // A link to a mount that has gone must not pass for an empty folder.
+            // A link to a mount that has gone must not pass for an empty folder.
+            let dangles = !is_folder && kind.is_symlink() && !path.exists() && !self.is_excluded(&path);
+            if dangles && !rest.is_empty() && accepted {
                 return Err(missing_folder(&path.display().to_string()));
+            } else if dangles && !accepted && descends && parts[0].accepts(&name, false) {
+                let message = format!("the link {} leads nowhere, so no file behind it is listed", path.display());
+                self.listing.warnings.push(Warning::new("dangling_link", message));
             } else if !is_folder && rest.is_empty() && accepted {
                 self.listing.files.push(describe(path, self.root));
             } else if !is_folder && rest.is_empty() && part.differs_only_in_case(&name) {

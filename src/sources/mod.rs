@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::failure::{Failure, Warning};
 use crate::storage::StorageOptions;
-pub use content::{Digest, Fingerprint};
+pub use content::{Digest, Fingerprint, Tick};
 pub use downloads::{Downloads, Unavailable};
 use objects::Buckets;
 pub use pattern::Pattern;
@@ -59,6 +59,31 @@ pub struct Listing {
     pub warnings: Vec<Warning>,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Presence {
+    There,
+    Gone,
+    /// It cannot be looked for, as behind a link to a disk that is not mounted.
+    Unknown,
+}
+
+/// What to list.
+#[derive(Default)]
+pub struct Search<'a> {
+    pub patterns: &'a [Pattern],
+    pub paths: &'a [String],
+    /// Excluded files are listed too. These only excuse a folder that cannot be listed.
+    pub exclusions: &'a [Pattern],
+    /// Whether a pattern's folder may be missing.
+    pub optional: bool,
+}
+
+impl Search<'_> {
+    fn excludes_folder(&self, location: &str) -> bool {
+        self.exclusions.iter().any(|exclusion| exclusion.excludes_folder(location))
+    }
+}
+
 /// Where a recipe's files are, on disks and in object stores.
 pub struct Archive {
     pub root: Root,
@@ -70,15 +95,16 @@ impl Archive {
         Self { root, buckets: Buckets::new(options) }
     }
 
-    /// A missing folder is an error unless `optional`; one that cannot be listed always is.
-    pub fn list(&self, patterns: &[Pattern], paths: &[String], optional: bool) -> Result<Listing> {
+    /// A folder that is missing or cannot be listed is an error, unless the search excuses it.
+    pub fn list(&self, search: &Search) -> Result<Listing> {
+        let Search { patterns, paths, optional, .. } = *search;
         let mut listing = Listing::default();
         for pattern in patterns {
             let before = listing.files.len();
             if is_uri(&pattern.folder) {
-                listing.files.extend(self.buckets.list(pattern, &self.root)?);
+                listing.files.extend(self.buckets.list(pattern, search, &self.root)?);
             } else {
-                local::list(pattern, &self.root, optional, &mut listing)?;
+                local::list(pattern, search, &self.root, &mut listing)?;
             }
             if let Some(name) = pattern.literal().filter(|_| !optional && listing.files.len() == before) {
                 listing.warnings.push(Warning::new("no_such_file", format!("{} has no file {name}", pattern.folder)));
@@ -98,14 +124,11 @@ impl Archive {
         file.raw_path.as_deref().cloned().unwrap_or_else(|| self.root.resolve(&file.path).into())
     }
 
-    /// Whether a stored path is known to name nothing at this moment.
-    pub fn is_gone(&self, path: &str) -> bool {
-        use std::io::ErrorKind::{NotADirectory, NotFound};
+    /// What a stored path names at this moment.
+    pub fn presence(&self, path: &str) -> Presence {
         match self.root.resolve(path) {
-            uri if is_uri(&uri) => self.buckets.is_gone(&uri),
-            path => {
-                std::fs::symlink_metadata(path).is_err_and(|error| matches!(error.kind(), NotFound | NotADirectory))
-            }
+            uri if is_uri(&uri) => self.buckets.presence(&uri),
+            path => local::presence(path.as_ref()),
         }
     }
 

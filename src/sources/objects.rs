@@ -3,30 +3,30 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::StreamExt;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::local::STORE_MARKS;
 use super::pattern::Part;
-use super::{Fingerprint, Pattern, Root, SourceFile};
+use super::{Fingerprint, Pattern, Presence, Root, Search, SourceFile};
 use crate::error::{Error, Result};
 use crate::failure::{Failure, FailureKind};
 use crate::runtime::{block_on, check_interrupt};
-use crate::storage::{self, StorageOptions};
+use crate::storage::{Bucket, Depth, Listed, StorageOptions};
 
 pub const REQUESTS_AT_ONCE: usize = 16;
 
 pub struct Buckets {
     pub options: StorageOptions,
-    connected: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
+    connected: Mutex<HashMap<String, Arc<Bucket>>>,
 }
 
 /// An object or a prefix.
 pub struct Place {
-    pub store: Arc<dyn ObjectStore>,
+    pub bucket: Arc<Bucket>,
     /// As in `s3://bucket`.
-    bucket: String,
+    bucket_uri: String,
     pub path: Path,
 }
 
@@ -40,20 +40,17 @@ impl Buckets {
         let (bucket, key) = uri.split_at(uri[authority..].find('/').map_or(uri.len(), |slash| authority + slash));
         let mut connected = self.connected.lock().expect("not poisoned");
         if !connected.contains_key(bucket) {
-            connected.insert(bucket.into(), storage::connect(bucket, &self.options)?.0.inner.clone());
+            connected.insert(bucket.into(), Bucket::connect(bucket, &self.options)?.into());
         }
         let path = Path::parse(key).map_err(|error| Error::stopped(error).hint("rename the object"))?;
-        Ok(Place { store: connected[bucket].clone(), bucket: bucket.into(), path })
+        Ok(Place { bucket: connected[bucket].clone(), bucket_uri: bucket.into(), path })
     }
 
-    pub fn list(&self, pattern: &Pattern, root: &Root) -> Result<Vec<SourceFile>> {
-        let (place, mut files) = (self.place(&pattern.folder)?, Vec::new());
-        let walked = place.walk(&place.path, &pattern.parts, &mut |path, fingerprint, is_folder| {
-            let uri = format!("{}/{path}", place.bucket);
-            files.extend(pattern.covers(&uri).then(|| source_file(root.relative(&uri), is_folder, Ok(fingerprint))));
-        });
-        walked.map_err(|error| error.context(format_args!("{} cannot be listed", pattern.folder)))?;
-        Ok(files)
+    pub fn list(&self, pattern: &Pattern, search: &Search, root: &Root) -> Result<Vec<SourceFile>> {
+        let place = self.place(&pattern.folder)?;
+        let mut walk = Walk { place: &place, pattern, search, root, files: Vec::new(), empty_objects: Vec::new() };
+        let walked = walk.prefix(&place.path, &pattern.parts).and_then(|()| walk.finish());
+        walked.map_err(|error| error.context(format_args!("{} cannot be listed", pattern.folder)))
     }
 
     pub fn describe(&self, uris: &[String], root: &Root) -> Result<Vec<SourceFile>> {
@@ -76,8 +73,12 @@ impl Buckets {
         uris.iter().zip(found).map(describe).collect()
     }
 
-    pub fn is_gone(&self, uri: &str) -> bool {
-        self.place(uri).is_ok_and(|place| matches!(block_on(place.find()), Ok(None)))
+    pub fn presence(&self, uri: &str) -> Presence {
+        match self.place(uri).map(|place| block_on(place.find())) {
+            Ok(Ok(Some(_))) => Presence::There,
+            Ok(Ok(None)) => Presence::Gone,
+            _ => Presence::Unknown,
+        }
     }
 }
 
@@ -86,39 +87,110 @@ fn source_file(path: &str, is_folder: bool, fingerprint: Result<Fingerprint, Box
 }
 
 impl Place {
-    pub async fn all_under(&self, prefix: &Path) -> object_store::Result<Vec<ObjectMeta>> {
-        self.store.list(Some(prefix)).try_collect().await
+    /// The objects under this prefix.
+    pub async fn members(&self) -> object_store::Result<Vec<ObjectMeta>> {
+        Ok(self.bucket.list(&self.path, Depth::Everything).await?.objects)
     }
 
     /// The fingerprint, and whether it is of a prefix.
     async fn find(&self) -> object_store::Result<Option<(Fingerprint, bool)>> {
-        match self.store.head(&self.path).await {
+        match self.bucket.store.head(&self.path).await {
             Ok(object) => Ok(Some((Fingerprint::of_object(&object), false))),
             Err(object_store::Error::NotFound { .. }) => {
-                let members = self.all_under(&self.path).await?;
+                let members = self.members().await?;
                 Ok((!members.is_empty()).then(|| (Fingerprint::of_objects(&members), true)))
             }
             Err(error) => Err(error),
         }
     }
 
-    /// Finds at least what the parts match, level by level until `**` asks for everything below.
-    fn walk(&self, prefix: &Path, parts: &[Part], found: &mut impl FnMut(&str, Fingerprint, bool)) -> Result<()> {
+    fn uri_of(&self, key: &str) -> String {
+        format!("{}/{key}", self.bucket_uri)
+    }
+}
+
+/// The listing of one pattern.
+struct Walk<'a> {
+    place: &'a Place,
+    pattern: &'a Pattern,
+    search: &'a Search<'a>,
+    root: &'a Root,
+    files: Vec<SourceFile>,
+    /// The client drops a key's final slash, so any of these may be the marker of an empty folder.
+    empty_objects: Vec<(String, SourceFile)>,
+}
+
+impl Walk<'_> {
+    /// Goes level by level, until `**` asks for everything below.
+    fn prefix(&mut self, prefix: &Path, parts: &[Part]) -> Result<()> {
         check_interrupt()?;
         let Some((part @ Part::Name { .. }, rest)) = parts.split_first() else {
-            gather_stores(prefix, block_on(self.all_under(prefix))?, found);
+            let listed = self.list(prefix, Depth::Everything)?;
+            gather_stores(prefix, listed.objects, &mut |key, found, is_folder| self.add(key, found, is_folder));
+            listed.odd_keys.iter().filter(|key| !key.ends_with('/')).for_each(|key| self.add_odd(key, false));
             return Ok(());
         };
-        let level = block_on(self.store.list_with_delimiter(Some(prefix)))?;
-        if *prefix != self.path && level.objects.iter().any(|object| is_mark(&object.location)) {
+        let level = self.list(prefix, Depth::OneLevel)?;
+        if *prefix != self.place.path && level.objects.iter().any(|object| is_mark(&object.location)) {
             return Ok(());
         }
         for object in level.objects.iter().filter(|object| rest.is_empty() && !is_folder_marker(object, prefix)) {
-            found(object.location.as_ref(), Fingerprint::of_object(object), false);
+            self.add(object.location.as_ref(), Fingerprint::of_object(object), false);
+        }
+        for key in &level.odd_keys {
+            let folder_name = key.strip_suffix('/').and_then(|folder| folder.rsplit('/').next());
+            match folder_name {
+                Some(name) if !name.is_empty() && !rest.is_empty() && part.accepts(name, false) => {
+                    self.add_odd(key, true)
+                }
+                Some(_) => {}
+                None => self.add_odd(key, false),
+            }
         }
         let mut inner =
-            level.common_prefixes.iter().filter(|inner| inner.filename().is_some_and(|name| part.accepts(name, false)));
-        inner.try_for_each(|inner| self.walk(inner, rest, found))
+            level.prefixes.iter().filter(|inner| inner.filename().is_some_and(|name| part.accepts(name, false)));
+        inner.try_for_each(|inner| self.prefix(inner, rest))
+    }
+
+    fn list(&self, prefix: &Path, depth: Depth) -> Result<Listed> {
+        match block_on(self.place.bucket.list(prefix, depth)) {
+            Err(_) if self.search.excludes_folder(&self.place.uri_of(prefix.as_ref())) => Ok(Listed::default()),
+            listed => Ok(listed?),
+        }
+    }
+
+    fn add(&mut self, key: &str, fingerprint: Fingerprint, is_folder: bool) {
+        let uri = self.place.uri_of(key);
+        if !self.pattern.covers(&uri) {
+            return;
+        }
+        let is_empty_object = fingerprint.size == 0 && !is_folder;
+        let file = source_file(self.root.relative(&uri), is_folder, Ok(fingerprint));
+        if is_empty_object { self.empty_objects.push((key.into(), file)) } else { self.files.push(file) }
+    }
+
+    /// A key that cannot be fetched fails, if the pattern asks for it or for what is in it.
+    fn add_odd(&mut self, key: &str, is_folder: bool) {
+        let uri = self.place.uri_of(key);
+        if is_folder || self.pattern.covers(&uri) {
+            let message = "its key has a doubled slash, a control character, `.` or `..`, and cannot be fetched";
+            let failure = Failure::new(FailureKind::Unreadable, message).hint("rename the object, or `exclude` it");
+            self.files.push(source_file(self.root.relative(&uri), false, Err(Box::new(failure))));
+        }
+    }
+
+    fn finish(mut self) -> Result<Vec<SourceFile>> {
+        let store = &self.place.bucket.store;
+        let heads = futures::stream::iter(&self.empty_objects)
+            .map(|(key, _)| async move { store.head(&Path::parse(key)?).await })
+            .buffered(REQUESTS_AT_ONCE);
+        let heads: Vec<object_store::Result<ObjectMeta>> = block_on(heads.collect());
+        for ((_, file), head) in self.empty_objects.into_iter().zip(heads) {
+            if !matches!(head, Err(object_store::Error::NotFound { .. })) {
+                self.files.push(file);
+            }
+        }
+        Ok(self.files)
     }
 }
 

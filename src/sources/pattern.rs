@@ -88,6 +88,12 @@ impl Pattern {
             (shortest..=names.len()).any(|length| matches(&self.parts, &names[..length], true))
         })
     }
+
+    /// Whether the pattern names this folder, or whatever may be in it.
+    pub fn excludes_folder(&self, location: &str) -> bool {
+        // Only a pattern that takes any name at any depth takes this one.
+        self.excludes(location) || self.excludes(&format!("{location}/\0any\0/\0name\0"))
+    }
 }
 
 fn matches(parts: &[Part], names: &[&str], hidden: bool) -> bool {

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::objects::{Buckets, Place};
-use super::{Digest, Fingerprint};
+use super::{Digest, Fingerprint, Tick};
 use crate::error::Error;
 use crate::failure::Failure;
 use crate::runtime::block_on;
@@ -30,7 +30,7 @@ impl RemoteFolder {
     pub fn open(uri: &str, options: &StorageOptions) -> io::Result<Self> {
         crate::secrets::register(options);
         let place = Buckets::new(options.clone()).place(uri).map_err(io::Error::other)?;
-        let objects = block_on(place.all_under(&place.path)).map_err(|error| io::Error::other(Error::from(error)))?;
+        let objects = block_on(place.members()).map_err(|error| io::Error::other(Error::from(error)))?;
         let key = |object: &ObjectMeta| {
             object.location.as_ref()[place.path.as_ref().len()..].trim_start_matches('/').to_owned()
         };
@@ -50,25 +50,26 @@ impl RemoteFolder {
     pub fn fetch(&self, key: &str, range: Range<u64>) -> io::Result<Bytes> {
         let object =
             self.members.get(key).filter(|object| range.end <= object.size).ok_or(io::ErrorKind::UnexpectedEof)?;
-        let fetched = block_on(patiently(|| self.place.store.get_range(&object.location, range.clone())));
+        let fetched = block_on(patiently(|| self.place.bucket.store.get_range(&object.location, range.clone())));
         let bytes =
             fetched.map_err(|error| io::Error::other(self.fault.get_or_init(|| Error::from(error).message).clone()))?;
         if bytes.len() as u64 == range.end - range.start { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 
     /// The same as for a copy on a disk.
-    pub fn digest(&self) -> io::Result<Digest> {
+    pub fn digest(&self, tick: &mut Tick) -> io::Result<Digest> {
         let mut hasher = blake3::Hasher::new();
         for (key, size) in self.sizes() {
             Digest::begin_member(&mut hasher, key.as_bytes(), size);
             for start in (0..size).step_by(PIECE_BYTES as usize) {
                 hasher.update(&self.fetch(key, start..size.min(start + PIECE_BYTES))?);
+                tick()?;
             }
         }
         Ok(hasher.finalize().into())
     }
 
-    pub fn into_fault(self) -> Option<Failure> {
-        self.fault.into_inner().map(|message| io::Error::other(message).into())
+    pub fn fault(&self) -> Option<Failure> {
+        self.fault.get().map(|message| io::Error::other(message.clone()).into())
     }
 }

@@ -14,6 +14,12 @@ impl Root {
         Self(Self(String::new()).resolve(location))
     }
 
+    /// The one spelling of this place, with its links resolved.
+    pub fn canonical(&self) -> Self {
+        let resolved = (!is_uri(&self.0)).then(|| std::fs::canonicalize(&self.0).ok()).flatten();
+        resolved.and_then(|path| path.to_str().map(Self::new)).unwrap_or_else(|| self.clone())
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }

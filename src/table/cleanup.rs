@@ -1,22 +1,27 @@
-//! Frees old versions and what killed writers left. A removed version cannot be restored, and whoever still
-//! reads it fails, so the margin counts from the moment that it was superseded.
+//! Frees old versions. A removed version cannot be restored, and whoever still reads it fails, so the margin counts
+//! from the moment that it was superseded.
+//!
+//! Manifests go first and their files after them, so a kill never leaves a version without its files. Lance's own
+//! cleanup goes the other way round, and does not know of our claims.
 
 use std::collections::HashSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
-use lance::dataset::cleanup::CleanupPolicy;
 use object_store::ObjectMeta;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use super::lease::{Lease, WRITER_ID, WRITERS};
+use super::claims::{Claim, FREEING_TIME};
+use super::lease::Lease;
+use super::manifests::VERSIONS;
+use super::sweep::{Removals, Sweep};
+use super::usage::{Files, Usage};
 use super::{Snapshot, Table};
-use crate::error::Result;
-use crate::runtime::{block_on, stage};
+use crate::error::{Error, Result};
+use crate::failure::Warning;
+use crate::runtime::{block_on, check_interrupt, stage};
 
-/// Our own folders, and how long a file stays in them. A week is also how long Lance trusts an unknown writer.
-const AGED_FOLDERS: [(&str, i64); 4] =
-    [("_ndkeep/reports", 90), ("_ndkeep/digests", 90), ("_ndkeep/torn", 90), (WRITERS, 7)];
+const MANIFESTS_AT_ONCE: usize = 64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct CleanupOptions {
@@ -30,89 +35,108 @@ impl Default for CleanupOptions {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Default, Serialize)]
 pub struct Cleaned {
     pub versions_removed: u64,
     pub bytes_freed: u64,
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
+    /// Says which files could not be removed. The others have been.
+    #[serde(skip)]
+    pub failure: Option<Error>,
 }
+
+/// A version's number and manifest.
+type Version = (u64, ObjectMeta);
 
 impl Table {
     /// With `rehearsing`, only counts.
     pub fn cleanup(&mut self, options: CleanupOptions, rehearsing: bool) -> Result<Cleaned> {
-        let mut cleaned = Cleaned::default();
-        // A file that vanishes meanwhile means that another cleanup is at work.
-        for patience in (0..5).rev() {
-            self.refresh()?;
-            let Some(current) = self.current.clone() else { break };
-            match remove_versions(&current, options, rehearsing) {
-                Ok(removed) => cleaned = removed,
-                Err(error) if patience > 0 && error.is_not_found() => continue,
-                Err(error) => return Err(error.into()),
-            }
-            break;
-        }
+        // The dead are known before any version is read, so that none of their commits is missed.
         let dead = self.store.folder().map(|folder| Lease::of_the_dead(&folder)).unwrap_or_default();
-        let mut leftovers = self.leftovers(&dead)?;
-        for (folder, days) in AGED_FOLDERS {
-            let is_old = |file: &ObjectMeta| file.last_modified < Utc::now() - TimeDelta::days(days);
-            let is_ours = |file: &ObjectMeta| file.location.as_ref().contains(&*WRITER_ID);
-            // Another writer may remove its folder while it is listed.
-            leftovers.extend(
-                self.store.list(folder).unwrap_or_default().into_iter().filter(|file| is_old(file) && !is_ours(file)),
-            );
-        }
-        cleaned.bytes_freed += leftovers.iter().map(|file| file.size).sum::<u64>();
-        if !rehearsing {
-            leftovers.iter().try_for_each(|file| self.store.remove(&file.location))?;
-            dead.iter().for_each(Lease::remove);
-        }
-        Ok(cleaned)
-    }
-
-    /// The files of dead writers that no version refers to.
-    fn leftovers(&mut self, dead: &[Lease]) -> Result<Vec<ObjectMeta>> {
-        if dead.is_empty() {
-            return Ok(Vec::new());
-        }
-        let mut files = self.store.list("data")?;
-        files.retain(|file| {
-            dead.iter().any(|lease| file.location.filename().is_some_and(|name| name.starts_with(&lease.id)))
-        });
-        // The versions are listed after the writers are known to be dead, so none of their commits is missed.
         self.refresh()?;
+        let mut usage = Usage::new(&self.store);
+        let mut removals = Removals::new(&self.store, rehearsing);
+        let mut sweep = Sweep::new(&self.store, &dead)?;
+        let mut cleaned = Cleaned::default();
+        let mut expired = Vec::new();
         if let Some(current) = &self.current {
-            let used = self.used_files(current)?;
-            files.retain(|file| {
-                used.as_ref().zip(file.location.filename()).is_some_and(|(used, name)| !used.contains(name))
-            });
+            expired = current.expired_versions(options, &mut usage)?;
+            current.drop_needed(&mut expired, &dead)?;
+            let files: Files = expired.iter().flat_map(|(_, manifest)| usage.files_of(manifest)).cloned().collect();
+            stage("before-cleanup");
+            if rehearsing {
+                removals.remove(expired.iter().map(|(_, manifest)| manifest));
+            } else if !expired.is_empty() {
+                sweep.announce(&files);
+                current.remove_manifests(std::mem::take(&mut expired), &dead, &mut removals)?;
+                stage("manifests-removed");
+            }
+            cleaned.versions_removed = removals.count;
+            sweep.release(files);
         }
-        for lease in dead {
-            files.extend(self.store.list(&format!("{WRITERS}/{}", lease.id)).unwrap_or_default());
-        }
-        Ok(files)
-    }
-
-    /// `None` when a version went while they were read, as its files may live on in one that we did not see.
-    fn used_files(&self, current: &Snapshot) -> Result<Option<HashSet<String>>> {
-        let mut used = HashSet::new();
-        for version in block_on(current.dataset.version_refs())? {
-            let Ok(dataset) = block_on(current.dataset.checkout_version(version.version)) else { return Ok(None) };
-            used.extend(dataset.iter_fragments().flat_map(|fragment| &fragment.files).map(|file| file.path.clone()));
-        }
-        Ok(Some(used))
+        let used = match self.current {
+            None if self.store.manifests()?.is_empty() => None,
+            _ => Some(usage.used_now(&expired.iter().map(|(_, manifest)| &manifest.location).collect())?),
+        };
+        cleaned.warnings = sweep.run(used, &mut removals)?;
+        cleaned.bytes_freed = removals.bytes;
+        cleaned.failure = removals.failure();
+        Ok(cleaned)
     }
 }
 
-fn remove_versions(current: &Snapshot, options: CleanupOptions, rehearsing: bool) -> lance::Result<Cleaned> {
-    let margin = TimeDelta::from_std(options.older_than).ok();
-    let cutoff = margin.and_then(|margin| Utc::now().checked_sub_signed(margin)).unwrap_or(DateTime::<Utc>::MIN_UTC);
-    let versions = block_on(current.dataset.versions())?;
-    let removable = versions.len().saturating_sub(options.keep_versions as usize);
-    let expired = versions.windows(2).take(removable).take_while(|pair| pair[1].timestamp <= cutoff);
-    let before_version = Some(expired.last().map_or(0, |pair| pair[0].version + 1));
-    let policy = CleanupPolicy { before_version, error_if_tagged_old_versions: false, ..Default::default() };
-    stage("before-cleanup");
-    let operation = current.dataset.cleanup(policy);
-    let stats = if rehearsing { block_on(operation.explain())?.stats } else { block_on(operation.execute())? };
-    Ok(Cleaned { versions_removed: stats.old_versions, bytes_freed: stats.bytes_removed })
+impl Snapshot {
+    /// Those that are old enough, oldest first.
+    fn expired_versions(&self, options: CleanupOptions, usage: &mut Usage) -> Result<Vec<Version>> {
+        let margin = TimeDelta::from_std(options.older_than).ok();
+        let cutoff = margin.and_then(|margin| Utc::now().checked_sub_signed(margin));
+        let cutoff = cutoff.unwrap_or(DateTime::<Utc>::MIN_UTC);
+        let mut versions = self.store.manifests()?;
+        usage.read(versions.iter().map(|(_, manifest)| manifest))?;
+        // Another cleanup may be at work.
+        versions.retain(|(_, manifest)| usage.time_of(manifest).is_some());
+        let removable = versions.len().saturating_sub(options.keep_versions as usize);
+        let is_expired = |pair: &&[Version]| pair[0].0 < self.version() && usage.time_of(&pair[1].1) <= Some(cutoff);
+        let count = versions.windows(2).take(removable).take_while(is_expired).count();
+        versions.truncate(count);
+        Ok(versions)
+    }
+
+    /// Takes out the versions that are held, tagged, or the start of a branch.
+    fn drop_needed(&self, versions: &mut Vec<Version>, dead: &[Lease]) -> Result<()> {
+        if versions.is_empty() {
+            return Ok(());
+        }
+        // A hold ends only when its tag is there, so holds are read first.
+        let mut needed: HashSet<u64> = self.store.held_versions(dead)?.into_iter().collect();
+        needed.extend(self.store.tagged_versions()?);
+        let branches = block_on(self.dataset.branches().list())?;
+        needed.extend(
+            branches.values().filter(|branch| branch.parent_branch.is_none()).map(|branch| branch.parent_version),
+        );
+        versions.retain(|(version, _)| !needed.contains(version));
+        Ok(())
+    }
+
+    fn remove_manifests(&self, mut versions: Vec<Version>, dead: &[Lease], removals: &mut Removals) -> Result<()> {
+        // The lease lets others see at once if we are killed. A full disk must not keep us from freeing it.
+        let _ = self.store.lease();
+        while let Some((last, _)) = versions.last() {
+            let claimed = Instant::now();
+            let _claim = match Claim::free_up_to(&self.store, *last) {
+                Err(_) if self.store.is_full() => None,
+                claim => Some(claim?),
+            };
+            self.drop_needed(&mut versions, dead)?;
+            stage("versions-claimed");
+            while !versions.is_empty() && claimed.elapsed() < FREEING_TIME {
+                check_interrupt()?;
+                let some: Vec<Version> = versions.drain(..versions.len().min(MANIFESTS_AT_ONCE)).collect();
+                removals.remove(some.iter().map(|(_, manifest)| manifest));
+            }
+        }
+        // After a power cut, a manifest must not come back without its files.
+        self.store.sync(VERSIONS)
+    }
 }

@@ -5,21 +5,21 @@ use std::sync::Arc;
 
 use lance::dataset::transaction::{Operation, TransactionBuilder};
 use lance::dataset::{CommitBuilder, WriteDestination};
+use lance_core::utils::deletion::DeletionVector;
 use lance_file::version::LanceFileVersion;
 use lance_io::object_store::ObjectStore;
-use lance_table::format::{Fragment, IndexMetadata, Manifest, Transaction};
-use lance_table::io::commit::{
-    CommitError, CommitHandler, ConditionalPutCommitHandler, ManifestLocation, ManifestNamingScheme, ManifestWriter,
-};
+use lance_table::format::{DeletionFile, Fragment};
 use lance_table::io::deletion::{relative_deletion_file_path, write_deletion_file};
+use object_store::PutMode;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
 
-use super::store::sync;
-use super::{Address, Snapshot, Table};
+use super::checksums::Checksum;
+use super::records::Record;
+use super::successor::Successor;
+use super::{Address, Snapshot, Table, spares};
 use crate::error::{Error, Result};
 use crate::runtime::{block_on, stage};
-use crate::storage::disk_error;
 
 const NOTE_KEY: &str = "ndkeep";
 
@@ -52,8 +52,7 @@ impl Table {
     /// Returns false, having changed nothing, when another writer came first.
     pub(super) fn commit(&mut self, operation: Operation, note: &Note) -> Result<bool> {
         let (store, read_version) = (&self.store, self.version().unwrap_or(0));
-        let local =
-            store.lease()?.zip(store.folder()).map(|(lease, table)| Folders { table, scratch: lease.folder.clone() });
+        let successor = Arc::new(Successor::new(store, read_version + 1)?);
         let properties = HashMap::from([(NOTE_KEY.into(), serde_json::to_string(note)?)]);
         let is_overwrite = matches!(operation, Operation::Overwrite { .. });
         let transaction =
@@ -63,7 +62,7 @@ impl Table {
             None => WriteDestination::Uri(&store.uri),
         };
         let mut builder = CommitBuilder::new(destination)
-            .with_commit_handler(Arc::new(Successor { version: read_version + 1, local }))
+            .with_commit_handler(successor.clone())
             .with_store_params(store.parameters.clone())
             .with_session(store.session.clone())
             .with_skip_auto_cleanup(true)
@@ -75,7 +74,7 @@ impl Table {
         stage("before-commit");
         use lance::Error::{CommitConflict, DatasetAlreadyExists, IncompatibleTransaction, RetryableCommitConflict};
         match block_on(builder.execute(transaction.build())) {
-            Ok(dataset) => self.current = Some(Snapshot::new(dataset)?),
+            Ok(dataset) => self.current = Some(Snapshot::new(store, dataset)?),
             Err(
                 CommitConflict { .. }
                 | RetryableCommitConflict { .. }
@@ -87,6 +86,10 @@ impl Table {
             Err(error) => return Err(Error::from(error).context("the commit failed")),
         }
         self.commits += 1;
+        // The version stands, with or without its spare.
+        if let Some(manifest) = successor.manifest() {
+            let _ = store.write_own(spares::NEWEST_MANIFEST, manifest);
+        }
         stage("after-commit");
         Ok(true)
     }
@@ -104,26 +107,36 @@ impl Table {
         let (mut emptied, mut updated) = (Vec::new(), Vec::new());
         for fragment in current.fragments() {
             let Some(rows) = by_fragment.remove(&(fragment.id as u32)) else { continue };
-            let mut deleted = current.deleted(fragment)?;
+            let physical_rows = current.physical_rows(fragment)?;
+            // A fragment goes whole without its deletion file, which may be the damaged one.
+            let mut deleted =
+                if rows.len() == physical_rows { DeletionVector::default() } else { current.deleted(fragment)? };
             deleted.extend(rows);
-            if deleted.len() == current.physical_rows(fragment)? {
+            if deleted.len() == physical_rows {
                 emptied.push(fragment.id);
                 continue;
             }
-            let file = block_on(write_deletion_file(
-                &self.store.base,
-                fragment.id,
-                current.version(),
-                &deleted,
-                &self.store.objects,
-            ))?;
-            if let Some((file, folder)) = file.as_ref().zip(self.store.folder()) {
-                sync(&folder.join(relative_deletion_file_path(fragment.id, file)))?;
-            }
-            updated.push(Fragment { deletion_file: file, ..fragment.clone() });
+            let deletion_file = self.write_deletions(fragment.id, current.version(), &deleted)?;
+            updated.push(Fragment { deletion_file, ..fragment.clone() });
         }
         assert!(by_fragment.is_empty(), "the addresses are from this version");
         self.commit(replacement(emptied, updated, new_fragments), note)
+    }
+
+    /// Writes a deletion file, with its record and its spare.
+    fn write_deletions(&self, fragment: u64, version: u64, rows: &DeletionVector) -> Result<Option<DeletionFile>> {
+        // Lance does not hand over the bytes that it writes, so it writes them to memory.
+        let (memory, base) = (ObjectStore::memory(), Path::default());
+        let Some(file) = block_on(write_deletion_file(&base, fragment, version, rows, &memory))? else {
+            return Ok(None);
+        };
+        let path = relative_deletion_file_path(fragment, &file);
+        let bytes = block_on(memory.read_one_all(&Path::from(path.as_str())))?;
+        self.store.write_durably(&path, bytes.clone(), PutMode::Overwrite)?;
+        let record = Record { checksum: Checksum::of(&bytes), long_text: Vec::new() };
+        self.store.write_own(&spares::name_for(&path), bytes)?;
+        self.store.new_records.lock().expect("not poisoned").insert(path, record);
+        Ok(Some(file))
     }
 }
 
@@ -142,98 +155,5 @@ pub fn replacement(
         update_mode: None,
         inserted_rows_filter: None,
         updated_fragment_offsets: None,
-    }
-}
-
-#[derive(Debug)]
-struct Folders {
-    table: std::path::PathBuf,
-    scratch: std::path::PathBuf,
-}
-
-/// Refuses every version but one, so that Lance cannot rebase a commit onto work that we have not seen.
-#[derive(Debug)]
-struct Successor {
-    version: u64,
-    local: Option<Folders>,
-}
-
-#[async_trait::async_trait]
-impl CommitHandler for Successor {
-    fn is_version_not_found_definitive(&self) -> bool {
-        true
-    }
-
-    /// A commit whose reply was lost counts when Lance finds it in the store. On a disk, the error was a failed sync.
-    fn propagate_commit_error_after_success(&self) -> bool {
-        self.local.is_some()
-    }
-
-    async fn commit(
-        &self,
-        manifest: &mut Manifest,
-        indices: Option<Vec<IndexMetadata>>,
-        base: &Path,
-        store: &ObjectStore,
-        write: ManifestWriter,
-        naming_scheme: ManifestNamingScheme,
-        transaction: Option<Transaction>,
-    ) -> Result<ManifestLocation, CommitError> {
-        if manifest.version != self.version {
-            return Err(CommitError::CommitConflict);
-        }
-        let Some(folders) = &self.local else {
-            return ConditionalPutCommitHandler
-                .commit(manifest, indices, base, store, write, naming_scheme, transaction)
-                .await;
-        };
-        let (memory, path) = (ObjectStore::memory(), naming_scheme.manifest_path(base, manifest.version));
-        write(&memory, manifest, indices, &path, transaction).await?;
-        let bytes = memory.read_one_all(&path).await?;
-        let failed = |error: Error| CommitError::OtherError(lance::Error::io(error.message));
-        let draft = folders.prepare(&bytes, manifest.transaction_file.as_deref()).map_err(failed)?;
-        stage("manifest-written");
-        // A cleanup may have freed this version's name again, so a free name alone proves nothing.
-        if self.resolve_latest_location(base, store).await.is_ok_and(|latest| latest.version >= self.version)
-            || !folders.publish(&draft, path.filename().unwrap_or_default()).map_err(failed)?
-        {
-            return Err(CommitError::CommitConflict);
-        }
-        let size = Some(bytes.len() as u64);
-        Ok(ManifestLocation { version: manifest.version, path, size, naming_scheme, e_tag: None, identity: None })
-    }
-}
-
-impl Folders {
-    /// Writes a manifest under a private name, and syncs it and the names of all that it refers to.
-    fn prepare(&self, manifest: &[u8], transaction_file: Option<&str>) -> Result<tempfile::NamedTempFile> {
-        use std::io::Write;
-        use std::os::unix::fs::PermissionsExt;
-        let draft = || {
-            std::fs::create_dir_all(self.table.join("_versions"))?;
-            let mut draft = tempfile::Builder::new()
-                .permissions(std::fs::Permissions::from_mode(0o666))
-                .tempfile_in(&self.scratch)?;
-            draft.write_all(manifest)?;
-            draft.as_file().sync_all().map(|()| draft)
-        };
-        let draft = draft().map_err(|error| disk_error(&self.table, error))?;
-        let transaction = format!("_transactions/{}", transaction_file.unwrap_or_default());
-        let paths = [&transaction, "_transactions", "_deletions", "data", "."].map(|name| self.table.join(name));
-        paths.iter().filter(|path| path.exists()).try_for_each(|path| sync(path))?;
-        // The folder above need not be readable.
-        let _ = sync(&self.table.join(".."));
-        Ok(draft)
-    }
-
-    /// A hard link appears whole or not at all, and never replaces a file.
-    fn publish(&self, draft: &tempfile::NamedTempFile, name: &str) -> Result<bool> {
-        let versions = self.table.join("_versions");
-        match std::fs::hard_link(draft.path(), versions.join(name)) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => return Ok(false),
-            linked => linked.map_err(|error| disk_error(&versions, error))?,
-        }
-        stage("manifest-linked");
-        sync(&versions).map(|()| true)
     }
 }

@@ -1,6 +1,7 @@
 //! Merges small fragments and drops deleted rows. No row changes, but rewritten rows move to the table's end.
 
 use lance_table::format::Fragment;
+use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
 use super::commit::replacement;
@@ -40,6 +41,7 @@ impl Compacted {
 }
 
 /// Fragments that become one.
+#[derive(Clone)]
 struct Group {
     fragments: Vec<Fragment>,
     bytes: u64,
@@ -51,7 +53,27 @@ fn deleted_rows(fragment: &Fragment) -> usize {
     fragment.deletion_file.as_ref().map_or(0, |file| file.num_deleted_rows.unwrap_or(1))
 }
 
-impl Table {
+/// Joins neighbours for as long as they fit one file, and keeps the groups that are worth writing.
+fn join(singles: &[Group], target_bytes: u64) -> Vec<Group> {
+    let mut groups: Vec<Group> = Vec::new();
+    for single in singles {
+        if let Some(group) = groups.last_mut().filter(|group| group.bytes + single.bytes <= target_bytes)
+            && let joined = group.census.clone().join(&single.census)
+            && joined.fits_one_file()
+        {
+            group.fragments.extend_from_slice(&single.fragments);
+            group.bytes += single.bytes;
+            group.census = joined;
+            group.is_worthwhile = true;
+        } else {
+            groups.push(single.clone());
+        }
+    }
+    groups.retain(|group| group.is_worthwhile);
+    groups
+}
+
+impl Snapshot {
     pub(super) fn bytes_on_disk(&self, fragment: &Fragment) -> Result<u64> {
         let size = |file: &lance_table::format::DataFile| match file.file_size_bytes.get() {
             Some(size) => Ok(size.get()),
@@ -59,7 +81,9 @@ impl Table {
         };
         fragment.files.iter().map(size).sum()
     }
+}
 
+impl Table {
     /// The fragments to merge. One of half the target or more is left alone, so that a daily run rewrites little.
     fn compaction_groups(&self, options: CompactOptions) -> Result<Vec<Group>> {
         let Some(current) = &self.current else { return Ok(Vec::new()) };
@@ -67,7 +91,7 @@ impl Table {
         for fragment in current.fragments() {
             let deleted = deleted_rows(fragment) as f64 / fragment.physical_rows.unwrap_or(1).max(1) as f64;
             let is_wasteful = deleted > 0.0 && deleted >= options.deleted_fraction;
-            let bytes = (self.bytes_on_disk(fragment)? as f64 * (1.0 - deleted)) as u64;
+            let bytes = (current.bytes_on_disk(fragment)? as f64 * (1.0 - deleted)) as u64;
             if is_wasteful || bytes < options.target_bytes / 2 {
                 candidates.push((fragment, bytes, is_wasteful));
             }
@@ -75,23 +99,32 @@ impl Table {
         if matches!(candidates[..], [] | [(_, _, false)]) {
             return Ok(Vec::new());
         }
-        let (everything, mut groups) = (current.project(|_| true), Vec::<Group>::new());
+        let everything = current.project(|_| true);
+        let mut singles = Vec::new();
         for (fragment, bytes, is_wasteful) in candidates {
             check_interrupt()?;
             let census = current.census(fragment, &everything, &current.live_rows(fragment)?)?;
-            if let Some(group) = groups.last_mut().filter(|group| group.bytes + bytes <= options.target_bytes)
-                && let joined = group.census.clone().join(&census)
-                && joined.fits_one_file()
-            {
-                group.fragments.push(fragment.clone());
-                (group.bytes, group.census) = (group.bytes + bytes, joined);
-                group.is_worthwhile = true;
-            } else {
-                groups.push(Group { fragments: vec![fragment.clone()], bytes, census, is_worthwhile: is_wasteful });
+            singles.push(Group { fragments: vec![fragment.clone()], bytes, census, is_worthwhile: is_wasteful });
+        }
+        // Measuring means reading, so it is done only for fragments that would be merged otherwise.
+        let mut is_measured: Vec<bool> =
+            singles.iter().map(|one| current.is_long_text_known(&one.fragments[0])).collect();
+        loop {
+            let groups = join(&singles, options.target_bytes);
+            let merged = groups.iter().flat_map(|group| &group.fragments);
+            let merged: FxHashSet<u64> = merged.map(|fragment| fragment.id).collect();
+            let mut has_measured = false;
+            for (single, is_measured) in singles.iter_mut().zip(&mut is_measured) {
+                if !*is_measured && merged.contains(&single.fragments[0].id) {
+                    single.census.long_text_bytes = current.measure_long_text(&single.fragments[0])?;
+                    *is_measured = true;
+                    has_measured = true;
+                }
+            }
+            if !has_measured {
+                return Ok(groups);
             }
         }
-        groups.retain(|group| group.is_worthwhile);
-        Ok(groups)
     }
 
     pub fn plan_compaction(&self, options: CompactOptions) -> Result<Compacted> {
@@ -143,6 +176,7 @@ impl Table {
             group.census.paging(),
         )?;
         for fragment in &group.fragments {
+            current.ensure_intact(fragment)?;
             current.read(fragment, &projection, &current.live_rows(fragment)?, |_, batch| draft.write(&batch))?;
         }
         draft.finish()

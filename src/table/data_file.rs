@@ -19,7 +19,11 @@ use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
 use lance_io::utils::CachedFileSize;
 use lance_table::format::{DataFile, Fragment};
 
+use super::checksums::Checksum;
 use super::lease::{WRITER_ID, WRITERS};
+use super::long_text::Meter;
+use super::records::Record;
+use super::spares::{self, KeyCopy};
 use super::store::sync;
 use super::{Snapshot, Store, schema};
 use crate::error::Result;
@@ -61,6 +65,9 @@ pub struct NewFile {
 pub struct FileDraft {
     file: NewFile,
     writer: FileWriter,
+    checksum: Checksum,
+    long_text: Meter,
+    keys: KeyCopy,
 }
 
 impl FileDraft {
@@ -69,6 +76,8 @@ impl FileDraft {
         // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
         let folder = if store.lease()?.is_some() { format!("{WRITERS}/{}", *WRITER_ID) } else { "data".into() };
         let output = block_on(store.objects.create(&store.path(&format!("{folder}/{name}"))))?;
+        let checksum = Checksum::default();
+        let output = checksum.watching(output);
         let options = FileWriterOptions {
             data_cache_bytes: Some(match paging {
                 Paging::Streamed => PAGE_CACHE_BYTES,
@@ -82,11 +91,16 @@ impl FileDraft {
         Ok(Self {
             file: NewFile { store: store.clone(), name, schema, version, rows: 0, size: 0, keep: false },
             writer,
+            checksum,
+            long_text: Meter::default(),
+            keys: KeyCopy::default(),
         })
     }
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.file.rows += batch.num_rows();
+        self.long_text.add(batch);
+        self.keys.add(batch)?;
         Ok(block_on(self.writer.write_batch(batch))?)
     }
 
@@ -99,12 +113,20 @@ impl FileDraft {
             let moved = std::fs::create_dir_all(&data).and_then(|()| std::fs::rename(draft, data.join(&file.name)));
             moved.map_err(|error| disk_error(&data, error))?;
         }
+        self.keys.save(&file.store, &file.path())?;
+        let record = Record { checksum: self.checksum.finish(), long_text: self.long_text.finish() };
+        file.store.new_records.lock().expect("not poisoned").insert(file.path(), record);
         stage("data-written");
         Ok(file)
     }
 }
 
 impl NewFile {
+    /// Within the table.
+    fn path(&self) -> String {
+        format!("data/{}", self.name)
+    }
+
     /// The file with the field ids that the table has for its columns.
     pub fn bind(&self, table: &LanceSchema) -> Result<DataFile> {
         let (fields, columns) =
@@ -121,9 +143,7 @@ impl NewFile {
         Ok(block_on(async {
             let scheduler =
                 ScanScheduler::new(self.store.objects.clone(), SchedulerConfig::max_bandwidth(&self.store.objects));
-            let file = scheduler
-                .open_file(&self.store.path(&format!("data/{}", self.name)), &CachedFileSize::new(self.size))
-                .await?;
+            let file = scheduler.open_file(&self.store.path(&self.path()), &CachedFileSize::new(self.size)).await?;
             let reader =
                 FileReader::try_open(file, None, Arc::default(), &LanceCache::no_cache(), Default::default()).await?;
             let everything = lance_encoding::decoder::FilterExpression::no_filter();
@@ -149,7 +169,15 @@ impl Drop for NewFile {
     fn drop(&mut self) {
         if !self.keep {
             // What cannot be removed now is left to `cleanup`.
-            let _ = self.store.remove(&self.store.path(&format!("data/{}", self.name)));
+            let _ = self.store.remove_unused(&self.path());
         }
+    }
+}
+
+impl Store {
+    /// Removes a data or deletion file that no version has referred to, and its spare.
+    pub(super) fn remove_unused(&self, path: &str) -> Result<()> {
+        self.remove(&self.path(path))?;
+        self.remove(&self.path(&format!("_ndkeep/{}", spares::name_for(path))))
     }
 }

@@ -20,24 +20,45 @@ pub struct Filter {
     /// The stored names along each path that the condition uses.
     paths: Vec<Vec<String>>,
     projection: Projection,
+    /// The same for the siblings of what it names, unless it names those too.
+    unseen: Vec<Vec<String>>,
 }
 
 impl Filter {
     pub fn new(snapshot: &Snapshot, text: &str, warnings: &mut Vec<Warning>) -> Result<Self> {
         let (schema, mut paths) = (Schema::from(snapshot.dataset.schema()), Vec::new());
+        let mut unseen = Vec::new();
         let is_name = |name: &str| name == GLOBALS || !snapshot.layout.columns.positions(name).is_empty();
         let predicate = Predicate::compile(text, is_name, |reference| {
-            let (path, kind) = resolve(schema.fields(), reference, warnings)?;
+            let (path, kind) = resolve(schema.fields(), reference, &mut unseen, warnings)?;
             paths.push(path);
             Ok(kind)
         })?;
-        // Whether a dataset has a variable shows in any of its leaves, and the shape is the cheapest.
-        let needs = |path: &Vec<String>, leaf: &[&str]| {
-            path.iter().zip(leaf).all(|(wanted, name)| wanted == name)
-                && (path.len() > 1 || !names::is_variable(leaf[0]) || leaf[1] == DIM_SIZES)
-        };
-        let projection = snapshot.project(|leaf| paths.iter().any(|path| needs(path, leaf)));
-        Ok(Self { predicate, paths, projection })
+        unseen.retain(|sibling| paths.iter().all(|path| !path.starts_with(sibling)));
+        Ok(Self { predicate, projection: project(snapshot, &paths), paths, unseen })
+    }
+
+    /// The first of these rows that has a value in a sibling which the filter does not see, and that sibling's name.
+    pub fn first_unseen_value(
+        &self,
+        snapshot: &Snapshot,
+        fragment: &Fragment,
+        rows: &[u32],
+    ) -> Result<Option<(u32, String)>> {
+        let mut first = None;
+        if self.unseen.is_empty() {
+            return Ok(None);
+        }
+        snapshot.read(fragment, &project(snapshot, &self.unseen), rows, |rows, batch| {
+            for path in &self.unseen {
+                let values = input(&batch, path)?;
+                let row = (0..rows.len()).find(|&index| values.is_valid(index)).map(|index| rows[index]);
+                let name = || path.iter().map(|part| format!("`{part}`")).collect::<Vec<_>>().join(".");
+                first = first.take().or(row.map(|row| (row, name())));
+            }
+            Ok(())
+        })?;
+        Ok(first)
     }
 
     pub fn apply(&self, snapshot: &Snapshot, fragment: &Fragment, rows: &[u32]) -> Result<Vec<u32>> {
@@ -49,6 +70,15 @@ impl Filter {
         })?;
         Ok(kept)
     }
+}
+
+fn project(snapshot: &Snapshot, paths: &[Vec<String>]) -> Projection {
+    // Whether a dataset has a variable shows in any of its leaves, and the shape is the cheapest.
+    let needs = |path: &Vec<String>, leaf: &[&str]| {
+        path.iter().zip(leaf).all(|(wanted, name)| wanted == name)
+            && (path.len() > 1 || !names::is_variable(leaf[0]) || leaf[1] == DIM_SIZES)
+    };
+    snapshot.project(|leaf| paths.iter().any(|path| needs(path, leaf)))
 }
 
 /// The array at a path, null wherever something above it is. A struct only tells whether it is there.
@@ -69,6 +99,7 @@ fn input(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
 fn resolve(
     columns: &[FieldRef],
     reference: &Reference,
+    unseen: &mut Vec<Vec<String>>,
     warnings: &mut Vec<Warning>,
 ) -> Result<(Vec<String>, DataType)> {
     let (mut fields, mut path, mut kind) = (columns, Vec::new(), &DataType::Null);
@@ -77,6 +108,7 @@ fn resolve(
         let Some(field) = called.next().or_else(|| fields.iter().find(|field| field.name() == part)) else {
             return Err(unknown(columns, fields, &reference.parts[..depth], part));
         };
+        unseen.extend(called.clone().map(|sibling| [&path[..], &[sibling.name().clone()]].concat()));
         let siblings: Vec<String> = called.map(|sibling| format!("`{}`", sibling.name())).collect();
         let warning =
             Warning::new("sibling", format!("the filter on {part} does not see the values in {}", siblings.join(", ")));

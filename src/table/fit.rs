@@ -141,11 +141,13 @@ impl Fitter {
         }
         let conflict = format!("{name} is {} in the file and {} in the table", type_name(&own), type_name(&kind));
         if rule < Casting::Rescue {
-            let failure = Failure::new(FailureKind::TypeConflict, conflict);
-            return Ok(Err(match rule < Casting::Widen && kind.is_numeric() && own.is_numeric() {
-                true => failure.hint("set `table.casting: widen`, or use `read.drop` or `read.rename` on the variable"),
-                false => failure,
-            }));
+            let may_widen = rule < Casting::Widen && kind.is_numeric() && own.is_numeric();
+            let hint = format!(
+                "set `table.casting: {}`, or use `read.drop` or `read.rename` on the variable; if the table has its \
+                 type from a faulty file, mend or exclude that one and run with --rebuild",
+                if may_widen { "widen" } else { "rescue" }
+            );
+            return Ok(Err(Failure::new(FailureKind::TypeConflict, conflict).hint(hint)));
         }
         let field = names::of_sibling(&names::of_variable(name), &own);
         warnings.push(Warning::new("sibling", format!("{conflict}, so it is stored in the column {field}")));

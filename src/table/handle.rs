@@ -3,9 +3,6 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use lance_table::io::commit::ManifestNamingScheme;
-use object_store::path::Path;
-
 use super::{Snapshot, Store};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{block_on, check_interrupt};
@@ -39,9 +36,7 @@ impl Table {
     }
 
     pub fn snapshot(&self) -> Result<Snapshot> {
-        self.current.clone().ok_or_else(|| {
-            Error::stopped(format!("there is no table at {}", self.store.uri)).hint("check the path and the mount")
-        })
+        self.current.clone().ok_or_else(|| self.store.no_table())
     }
 
     pub fn refresh(&mut self) -> Result<()> {
@@ -50,32 +45,10 @@ impl Table {
         {
             return Ok(());
         }
-        let mut loaded = block_on(self.store.builder().load());
-        if let Err(error) = &loaded {
-            let is_missing = matches!(error, lance::Error::DatasetNotFound { .. }) && self.current.is_none();
-            match self.store.newest_manifest() {
-                // Meanwhile the table may have appeared, or its newest version may have been superseded and freed.
-                Ok(Some(_)) => loaded = block_on(self.store.builder().load()),
-                newest if is_missing => return newest.map(drop),
-                _ => {}
-            }
-        }
-        let opened = match loaded {
-            Ok(dataset) => Snapshot::new(dataset),
-            Err(error) => Err(match self.store.torn_version() {
-                Some((version, _)) if version > 1 => Error::stopped(format!(
-                    "its newest version, {version}, is torn, as after a power cut"
-                ))
-                .hint(format!(
-                    "`ndkeep restore TABLE {}` sets it aside; the next run does its work again",
-                    version - 1
-                )),
-                Some(_) => Error::stopped("its only version is torn, as after a power cut")
-                    .hint("remove the table and run again"),
-                None => error.into(),
-            }),
+        self.current = match self.current {
+            Some(_) => Some(Snapshot::newest(&self.store)?),
+            None => Snapshot::newest_if_any(&self.store)?,
         };
-        self.current = Some(opened.map_err(|error| error.context(&self.store.uri))?);
         Ok(())
     }
 
@@ -103,21 +76,5 @@ impl Table {
         let exists =
             |current: &Snapshot| block_on(self.store.objects.exists(&current.dataset.manifest_location().path));
         self.current.as_ref().is_some_and(|current| exists(current).is_ok_and(|exists| !exists))
-    }
-}
-
-impl Store {
-    fn newest_manifest(&self) -> Result<Option<(u64, Path)>> {
-        let version = |name: &str| ManifestNamingScheme::detect_scheme(name)?.parse_version(name);
-        let files = self.list("_versions")?.into_iter();
-        Ok(files.filter_map(|file| Some((version(file.location.filename()?)?, file.location))).max())
-    }
-
-    /// The newest manifest, if it can be read and does not end as every manifest does.
-    pub(super) fn torn_version(&self) -> Option<(u64, Path)> {
-        use object_store::ObjectStoreExt;
-        let (version, path) = self.newest_manifest().ok()??;
-        let bytes = block_on(async { self.objects.inner.get(&path).await?.bytes().await }).ok()?;
-        (!bytes.ends_with(b"LANC")).then_some((version, path))
     }
 }

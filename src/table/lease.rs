@@ -33,24 +33,37 @@ impl Lease {
             }
             Ok(lock)
         };
-        let lock = take().map_err(|error: io::Error| disk_error(table, error))?;
+        let lock = take().map_err(|error: io::Error| {
+            let _ = fs::remove_file(folder.with_extension("lock"));
+            let _ = fs::remove_dir(&folder);
+            disk_error(table, error)
+        })?;
         Ok(Self { id: WRITER_ID.clone(), folder, _lock: lock })
     }
 
     /// Takes over the leases of writers that died on this host. Locks may not reach from one host to another.
     pub fn of_the_dead(table: &Path) -> Vec<Self> {
-        let take_over = |path: PathBuf| {
-            let id = path.file_name()?.to_str()?.strip_suffix(".lock").filter(|id| *id != *WRITER_ID)?.to_owned();
-            let (mut lock, mut host) = (File::options().read(true).write(true).open(&path).ok()?, Vec::new());
-            lock.read_to_end(&mut host).ok()?;
-            (host == host_name() && lock.try_lock().is_ok()).then(|| Self {
-                id,
-                folder: path.with_extension(""),
-                _lock: lock,
-            })
-        };
         let entries = fs::read_dir(table.join(WRITERS)).into_iter().flatten().flatten();
-        entries.filter_map(|entry| take_over(entry.path())).collect()
+        let take_over =
+            |entry: fs::DirEntry| Self::take_over(table, entry.file_name().to_str()?.strip_suffix(".lock")?);
+        entries.filter_map(take_over).collect()
+    }
+
+    /// Whether a writer is known to have died on this host.
+    pub fn is_dead(table: &Path, id: &str) -> bool {
+        Self::take_over(table, id).is_some()
+    }
+
+    fn take_over(table: &Path, id: &str) -> Option<Self> {
+        // Files are removed by this id, so nothing else may pass for one.
+        if id == *WRITER_ID || uuid::Uuid::try_parse(id).is_err() {
+            return None;
+        }
+        let folder = table.join(WRITERS).join(id);
+        let mut lock = File::options().read(true).write(true).open(folder.with_extension("lock")).ok()?;
+        let mut host = Vec::new();
+        lock.read_to_end(&mut host).ok()?;
+        (host == host_name() && lock.try_lock().is_ok()).then(|| Self { id: id.into(), folder, _lock: lock })
     }
 
     /// Ends the lease of a writer that has left no data file behind.

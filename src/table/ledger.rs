@@ -1,5 +1,7 @@
 //! What a table holds, by key. It follows the table by reading only the fragments that have changed.
 
+use std::collections::hash_map;
+
 use arrow::array::{Array, AsArray, RecordBatch};
 use lance_table::format::{DeletionFile, Fragment};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -21,7 +23,9 @@ pub struct Entry {
 pub struct Ledger {
     pub entries: FxHashMap<Box<str>, Entry>,
     /// Rows with neither source details nor a `source_file`.
-    pub keyless: Vec<Address>,
+    nameless: Vec<Address>,
+    /// Rows from Python whose `source_file` is the key of a stored file. They are not that file's, and outlast it.
+    namesakes: FxHashMap<Box<str>, Vec<Address>>,
     fragments: FxHashMap<u32, Signature>,
 }
 
@@ -37,6 +41,11 @@ impl Ledger {
         ledger.catch_up(snapshot).map(|()| ledger)
     }
 
+    /// The rows that are in no entry.
+    pub fn keyless(&self) -> impl Iterator<Item = Address> {
+        self.nameless.iter().chain(self.namesakes.values().flatten()).copied()
+    }
+
     /// After an error, it can be called again.
     pub fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
         let is_known = |fragment: &&Fragment| self.fragments.get(&(fragment.id as u32)) == Some(&signature(fragment));
@@ -44,11 +53,16 @@ impl Ledger {
         if known.len() < self.fragments.len() {
             let known: FxHashSet<u32> = known.iter().map(|fragment| fragment.id as u32).collect();
             self.fragments.retain(|id, _| known.contains(id));
-            self.keyless.retain(|address| known.contains(&address.fragment));
+            self.nameless.retain(|address| known.contains(&address.fragment));
+            self.namesakes.values_mut().for_each(|rows| rows.retain(|address| known.contains(&address.fragment)));
             self.entries.retain(|_, entry| {
                 entry.rows.retain(|address| known.contains(&address.fragment));
                 !entry.rows.is_empty()
             });
+            // Without the file's rows, its namesakes have the key to themselves.
+            for (key, rows) in self.namesakes.extract_if(|key, _| !self.entries.contains_key(key)).collect::<Vec<_>>() {
+                self.entries.extend((!rows.is_empty()).then_some((key, Entry { source: None, rows })));
+            }
         }
         if new.is_empty() {
             return Ok(());
@@ -56,20 +70,44 @@ impl Ledger {
         let keys = Keys::new(snapshot);
         for fragment in new {
             let rows = snapshot.live_rows(fragment)?;
-            for (identity, row) in keys.read(fragment, &rows)?.into_iter().zip(rows) {
-                let address = Address { fragment: fragment.id as u32, row };
-                let Some((key, source)) = identity else {
-                    self.keyless.push(address);
-                    continue;
-                };
-                let entry =
-                    self.entries.entry(key).or_insert_with(|| Entry { source: None, rows: Vec::with_capacity(1) });
-                entry.source = source.or(entry.source.take());
-                entry.rows.push(address);
-            }
-            self.fragments.insert(fragment.id as u32, signature(fragment));
+            self.add_fragment(fragment, &rows, keys.read(fragment, &rows)?);
         }
         Ok(())
+    }
+
+    pub(super) fn add_fragment(&mut self, fragment: &Fragment, rows: &[u32], identities: Vec<Identity>) {
+        for (identity, &row) in identities.into_iter().zip(rows) {
+            let address = Address { fragment: fragment.id as u32, row };
+            match identity {
+                Some((key, source)) => self.add_row(key, source, address),
+                None => self.nameless.push(address),
+            }
+        }
+        self.fragments.insert(fragment.id as u32, signature(fragment));
+    }
+
+    fn add_row(&mut self, key: Box<str>, source: Option<Source>, address: Address) {
+        let mut known = match self.entries.entry(key) {
+            hash_map::Entry::Vacant(free) => {
+                free.insert(Entry { source, rows: vec![address] });
+                return;
+            }
+            hash_map::Entry::Occupied(known) => known,
+        };
+        match (&mut known.get_mut().source, source) {
+            (Some(_), None) => self.namesakes.entry(known.key().clone()).or_default().push(address),
+            (None, source @ Some(_)) => {
+                let namesakes = known.insert(Entry { source, rows: vec![address] }).rows;
+                self.namesakes.entry(known.key().clone()).or_default().extend(namesakes);
+            }
+            (Some(stored), Some(mut source)) => {
+                // What one row of a split file has left out, the file has.
+                source.is_complete = source.is_complete.min(stored.is_complete);
+                *stored = source;
+                known.get_mut().rows.push(address);
+            }
+            (None, None) => known.get_mut().rows.push(address),
+        }
     }
 }
 
@@ -113,9 +151,12 @@ impl<'a> Keys<'a> {
 
 fn source_file(batch: &RecordBatch, row: usize) -> Option<Box<str>> {
     let globals = batch.columns().first()?.as_struct();
-    let names = globals.column(0);
-    (globals.is_valid(row) && names.is_valid(row))
-        .then(|| crate::dataset::json::plain(&crate::dataset::json::value(names, row)).into())
+    name_at(globals.column(0), row).filter(|_| globals.is_valid(row))
+}
+
+/// A value of the attribute `source_file`, as a key.
+pub fn name_at(names: &dyn Array, row: usize) -> Option<Box<str>> {
+    names.is_valid(row).then(|| crate::dataset::json::plain(&crate::dataset::json::value(names, row)).into())
 }
 
 impl Snapshot {

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use super::layout::Column;
 use super::names::{self, ATTRS, DIM_SIZES};
-use super::{Snapshot, Table, decode, stats};
+use super::{Snapshot, decode, stats};
 use crate::dataset::{json, type_name};
 use crate::error::Result;
 
@@ -114,16 +114,16 @@ fn range<'a>(ends: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Range> {
     Ok(Range { min, max })
 }
 
-impl Table {
-    pub fn overview(&self, snapshot: &Snapshot) -> Result<Overview> {
-        let columns = &snapshot.layout.columns.all;
+impl Snapshot {
+    pub fn overview(&self) -> Result<Overview> {
+        let columns = &self.layout.columns.all;
         let mut tallies: Vec<Tally> = columns.iter().map(|_| Tally::default()).collect();
-        let projection = snapshot.project(|path| {
+        let projection = self.project(|path| {
             path[0].starts_with("__stats__:")
                 || names::is_variable(path[0])
                     && matches!(path[1..], [DIM_SIZES, _] | [ATTRS, "units" | "standard_name"])
         });
-        snapshot.read_all(&projection, |batch| {
+        self.read_all(&projection, |batch| {
             columns.iter().zip(&mut tallies).try_for_each(|(column, tally)| tally.add(column, &batch))
         })?;
         let mut extent = IndexMap::new();
@@ -150,19 +150,17 @@ impl Table {
             })
         };
         Ok(Overview {
-            version: snapshot.version(),
-            datasets: snapshot.count_rows()?,
-            fragments: snapshot.fragments().len(),
-            bytes: snapshot.fragments().iter().map(|fragment| self.bytes_on_disk(fragment)).sum::<Result<_>>()?,
-            fields: snapshot.layout.leaves(),
-            stats: snapshot.layout.stats,
+            version: self.version(),
+            datasets: self.count_rows()?,
+            fragments: self.fragments().len(),
+            bytes: self.fragments().iter().map(|fragment| self.bytes_on_disk(fragment)).sum::<Result<_>>()?,
+            fields: self.layout.leaves(),
+            stats: self.layout.stats,
             extent,
             variables: columns.iter().zip(tallies).map(variable).collect::<Result<_>>()?,
         })
     }
-}
 
-impl Snapshot {
     /// Each dataset's range along the axes of the overview's extent.
     pub fn for_each_extent(
         &self,

@@ -1,6 +1,6 @@
 //! One version of a table, and the reading of its rows in batches of bounded size.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -12,15 +12,20 @@ use lance_table::format::Fragment;
 use rustc_hash::FxHashSet;
 
 use super::casting::Span;
+use super::checksums::REPAIR_HINT;
 use super::conform::conform;
+use super::guard::guarded;
 use super::layout::{self, Column, Layout};
 use super::names::{self, VALUES};
-use super::stats;
-use crate::error::Result;
+use super::records::{self, Records, TableFile};
+use super::{Store, stats};
+use crate::error::{Error, Result};
 use crate::runtime::{block_on, check_interrupt};
 
 /// How Lance fails on a read across pages that differ in whether a variable is ever absent. See `Paging::AtOnce`.
 const UNEVEN_PAGES: &str = "Incorrect number of nulls for StructArray";
+/// How Lance fails on a batch with 2 GiB of text in one field, which only a fragment without a record can bring.
+const TOO_MUCH_TEXT: &str = "Offset overflow";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
@@ -51,6 +56,8 @@ impl Default for BatchLimits {
 pub struct Snapshot {
     pub(super) dataset: Arc<Dataset>,
     pub(super) layout: Arc<Layout>,
+    pub(super) store: Arc<Store>,
+    records: Arc<OnceLock<Records>>,
 }
 
 /// Some fields of a table.
@@ -102,10 +109,26 @@ fn select(schema: &LanceSchema, keep: impl Fn(&[&str], &LanceField) -> bool) -> 
     LanceSchema { fields, metadata: schema.metadata.clone() }
 }
 
+fn unreadable(files: impl IntoIterator<Item = TableFile>, error: lance::Error) -> Error {
+    let paths: Vec<String> = files.into_iter().map(|file| file.path).collect();
+    let mut error = Error::from(error).context(format_args!("{} cannot be read", paths.join(" or ")));
+    error.hint.get_or_insert_with(|| format!("if it is lost or damaged, {REPAIR_HINT}"));
+    error
+}
+
 impl Snapshot {
-    pub(super) fn new(dataset: Dataset) -> Result<Self> {
+    pub(super) fn new(store: &Arc<Store>, dataset: Dataset) -> Result<Self> {
         layout::check_kind(&dataset.schema().metadata)?;
-        Ok(Self { layout: Layout::of(&dataset.schema().into())?.into(), dataset: dataset.into() })
+        let layout = Layout::of(&dataset.schema().into())?.into();
+        Ok(Self { layout, dataset: dataset.into(), store: store.clone(), records: Arc::default() })
+    }
+
+    pub(super) fn records(&self) -> &Records {
+        self.records.get_or_init(|| records::read(&self.dataset.manifest))
+    }
+
+    pub fn store(&self) -> &Arc<Store> {
+        &self.store
     }
 
     pub fn version(&self) -> u64 {
@@ -120,6 +143,10 @@ impl Snapshot {
         self.layout.variables().collect()
     }
 
+    pub fn has_global_attribute(&self, name: &str) -> bool {
+        !self.layout.globals.positions(name).is_empty()
+    }
+
     pub(super) fn fragments(&self) -> &[Fragment] {
         self.dataset.fragments()
     }
@@ -128,16 +155,24 @@ impl Snapshot {
         Projection::of(select(self.dataset.schema(), |path, _| keep(path)))
     }
 
-    fn open(&self, fragment: &Fragment) -> FileFragment {
+    fn reader_of(&self, fragment: &Fragment) -> FileFragment {
         FileFragment::new(self.dataset.clone(), fragment.clone())
     }
 
     pub(super) fn physical_rows(&self, fragment: &Fragment) -> Result<usize> {
-        Ok(block_on(self.open(fragment).physical_rows())?)
+        Ok(block_on(self.reader_of(fragment).physical_rows())?)
     }
 
     pub(super) fn deleted(&self, fragment: &Fragment) -> Result<DeletionVector> {
-        Ok(block_on(self.open(fragment).get_deletion_vector())?.as_deref().cloned().unwrap_or_default())
+        // The file is small, and damage to it would bring back or hide whole datasets. So it is always checked.
+        if let Some(file) = records::deletion_file(fragment).filter(|file| self.records().contains_key(&file.path))
+            && let Some(damage) = self.damage_to(&file)?
+        {
+            return Err(damage.into());
+        }
+        let deleted = block_on(guarded(self.reader_of(fragment).get_deletion_vector()));
+        let deleted = deleted.map_err(|error| unreadable(records::deletion_file(fragment), error))?;
+        Ok(deleted.as_deref().cloned().unwrap_or_default())
     }
 
     pub(super) fn live_rows(&self, fragment: &Fragment) -> Result<Vec<u32>> {
@@ -156,10 +191,22 @@ impl Snapshot {
     ) -> Result<()> {
         let stored = projection.within([fragment]);
         let mut rest = rows;
+        let mut longest = usize::MAX;
         for length in self.batch_lengths(fragment, &stored, rows, limits)? {
-            check_interrupt()?;
-            let rows = rest.split_off(..length).expect("the lengths add up");
-            each(rows, self.take(fragment, &stored, rows)?)?;
+            let mut planned = rest.split_off(..length).expect("the lengths add up");
+            while !planned.is_empty() {
+                check_interrupt()?;
+                let (rows, later) = planned.split_at(planned.len().min(longest));
+                match self.take(fragment, &stored, rows) {
+                    Err(error) if rows.len() > 1 && error.message.contains(TOO_MUCH_TEXT) => {
+                        longest = rows.len().div_ceil(16);
+                    }
+                    batch => {
+                        each(rows, batch?)?;
+                        planned = later;
+                    }
+                }
+            }
         }
         Ok(())
     }
@@ -197,20 +244,25 @@ impl Snapshot {
         }
         let runs = rows.chunk_by(|row, next| row + 1 == *next);
         let ranges = runs.map(|run| u64::from(run[0])..u64::from(run[0]) + run.len() as u64).collect();
-        let read: lance::Result<Vec<RecordBatch>> = block_on(async {
+        let read: lance::Result<Vec<RecordBatch>> = block_on(guarded(async {
             use futures::{StreamExt, TryStreamExt};
-            let reader =
-                self.open(fragment).open(&stored.fields, FragReadConfig::default().with_ignore_deletions(true)).await?;
+            let reader = self
+                .reader_of(fragment)
+                .open(&stored.fields, FragReadConfig::default().with_ignore_deletions(true))
+                .await?;
             reader.read_ranges(ranges, rows.len() as u32).await?.buffered(1).try_collect().await
-        });
+        }));
         let batches = match read {
             // Other writers make such pages. A row never spans two, so halving ends in reads that work.
             Err(error) if rows.len() > 1 && error.to_string().contains(UNEVEN_PAGES) => {
                 let halves = rows.chunks(rows.len().div_ceil(2));
                 halves.map(|half| self.take(fragment, stored, half)).collect::<Result<_>>()?
             }
-            read => read?,
+            read => read.map_err(|error| unreadable(records::data_files(fragment), error))?,
         };
+        if batches.iter().map(RecordBatch::num_rows).sum::<usize>() != rows.len() {
+            return Err(unreadable(records::data_files(fragment), lance::Error::io("it has too few rows")));
+        }
         Ok(match <[_; 1]>::try_from(batches) {
             Ok([batch]) => batch,
             Err(batches) => arrow::compute::concat_batches(&stored.schema, &batches)?,

@@ -8,11 +8,13 @@ use arrow::array::{
 };
 use arrow::datatypes::{Field, Int64Type, TimestampNanosecondType, UInt32Type, UInt64Type};
 
+use super::checksums::REPAIR_HINT;
 use super::layout::compressed;
 use super::{Compression, names};
 use crate::error::{Error, Result};
 use crate::sources::{Digest, Fingerprint};
 
+/// What the details count toward `max_fields`. It stays the same when one is added, so that a limit keeps its meaning.
 pub const LEAVES: usize = 10;
 
 #[derive(Clone, Debug)]
@@ -24,6 +26,10 @@ pub struct Source {
     pub corrected: bool,
     /// A digest of the `read` options.
     pub options: Arc<str>,
+    /// The place that `path` started from. `None` in rows of the first release.
+    pub root: Option<Arc<str>>,
+    /// Whether the rows hold all that the file does. `None` in rows of the first release.
+    pub is_complete: Option<bool>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +46,7 @@ pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, 
     ) -> ArrayRef {
         Arc::new(origins.iter().map(|origin| origin.and_then(&value)).collect::<A>())
     }
-    let columns: [_; LEAVES] = [
+    let columns = [
         ("key", column::<StringArray, _>(origins, |origin| Some(&origin.key))),
         ("path", column::<StringArray, _>(origins, |origin| Some(&origin.source.path))),
         ("size", column::<UInt64Array, _>(origins, |origin| Some(origin.source.fingerprint.size))),
@@ -51,6 +57,8 @@ pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, 
         ("corrected", column::<BooleanArray, _>(origins, |origin| Some(origin.source.corrected))),
         ("options", column::<StringArray, _>(origins, |origin| Some(&origin.source.options))),
         ("part", column::<UInt32Array, _>(origins, |origin| Some(origin.part))),
+        ("root", column::<StringArray, _>(origins, |origin| origin.source.root.as_ref())),
+        ("complete", column::<BooleanArray, _>(origins, |origin| origin.source.is_complete)),
     ];
     let field = |(name, array): &(&str, ArrayRef)| {
         let is_varied_text = matches!(*name, "key" | "path" | "digest");
@@ -66,9 +74,8 @@ pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, 
 }
 
 pub fn decode(column: &dyn Array) -> Result<Vec<Option<Origin>>> {
-    try_decode(column).ok_or_else(|| {
-        Error::stopped(format!("the column {} is damaged", names::SOURCE)).hint("`ndkeep restore` an earlier version")
-    })
+    try_decode(column)
+        .ok_or_else(|| Error::stopped(format!("the column {} is damaged", names::SOURCE)).hint(REPAIR_HINT))
 }
 
 fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
@@ -81,13 +88,20 @@ fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
     let rank = all.column_by_name("rank")?.as_primitive_opt::<Int64Type>()?;
     let part = all.column_by_name("part")?.as_primitive_opt::<UInt32Type>()?;
     let corrected = all.column_by_name("corrected")?.as_boolean_opt()?;
+    let root = text("root");
+    let complete = all.column_by_name("complete").and_then(|column| column.as_boolean_opt());
     let mut shared_options: Arc<str> = "".into();
+    let mut shared_root: Option<Arc<str>> = None;
     let origin = |row| {
         if all.is_null(row) || key.is_null(row) {
             return Some(None);
         }
         if *shared_options != *options.value(row) {
             shared_options = options.value(row).into();
+        }
+        let root = root.filter(|root| root.is_valid(row)).map(|root| root.value(row));
+        if shared_root.as_deref() != root {
+            shared_root = root.map(Arc::from);
         }
         let etag = etag.is_valid(row).then(|| etag.value(row).into());
         let source = Source {
@@ -97,6 +111,8 @@ fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
             rank: rank.value(row),
             corrected: corrected.value(row),
             options: shared_options.clone(),
+            root: shared_root.clone(),
+            is_complete: complete.filter(|complete| complete.is_valid(row)).map(|complete| complete.value(row)),
         };
         Some(Some(Origin { key: key.value(row).into(), source, part: part.value(row) }))
     };

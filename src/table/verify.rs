@@ -1,66 +1,157 @@
-//! Reads a whole table, and checks that it keeps the layout's rules.
+//! Reads a whole table, and checks its files' checksums and the layout's rules.
 
 use arrow::array::{Array, AsArray, RecordBatch};
-use rustc_hash::FxHashMap;
+use lance_table::format::Fragment;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
 
+use super::checksums::Fault;
 use super::names::{self, SOURCE, VALUES};
-use super::snapshot::BatchLimits;
-use super::{Address, Snapshot, decode, source, stats};
+use super::snapshot::{BatchLimits, Projection};
+use super::tags::{Tag, damaged_tag};
+use super::{Address, Snapshot, Store, decode, records, source, stats};
 use crate::dataset::{Dataset, SOURCE_FILE, find, json};
-use crate::error::{ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result};
 use crate::sources::Digest;
 
+const NAMED_DATASETS: usize = 5;
+
+#[derive(Serialize)]
+pub struct Problem {
+    /// A key, or else the part of the table that is at fault.
+    pub dataset: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(dataset: impl ToString, message: impl ToString) -> Self {
+        Self { dataset: dataset.to_string(), message: message.to_string() }
+    }
+
+    fn of_error(dataset: impl ToString, error: Error) -> Self {
+        Self::new(dataset, format!("{}; {}", error.message, error.hint.unwrap_or_default()))
+    }
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub problems: Vec<Problem>,
+    /// The data and deletion files that other writers made, in which changed values cannot be found.
+    pub files_without_checksum: usize,
+    damaged_fragments: FxHashSet<u32>,
+    /// Those damaged fragments of which no data file is left.
+    lost_fragments: FxHashSet<u32>,
+    damaged_rows: FxHashSet<Address>,
+}
+
+impl Findings {
+    /// Whether a row cannot be read, or cannot be trusted.
+    pub fn is_damaged(&self, row: &Address) -> bool {
+        self.damaged_fragments.contains(&row.fragment) || self.damaged_rows.contains(row)
+    }
+
+    /// Whether nothing at all is left of a row.
+    pub fn is_lost(&self, row: &Address) -> bool {
+        self.lost_fragments.contains(&row.fragment)
+    }
+}
+
+/// One of the rows that have a key.
+struct Part {
+    number: u32,
+    /// `None` for a row without source details.
+    digest: Option<Digest>,
+    address: Address,
+}
+
+type Parts = FxHashMap<Box<str>, Vec<Part>>;
+
+impl Store {
+    /// What is wrong outside any one version.
+    pub fn verify(&self) -> Result<Vec<Problem>> {
+        let mut problems = Vec::new();
+        problems.extend(self.bad_newest_manifest()?.map(|bad| Problem::of_error("the table", bad.into())));
+        for (name, _) in self.all_tags()?.into_iter().filter(|(_, tag)| matches!(tag, Tag::Damaged)) {
+            problems.push(Problem::of_error(format!("tag {name}"), damaged_tag(&name)));
+        }
+        Ok(problems)
+    }
+}
+
 impl Snapshot {
-    /// Reports each problem as the name of a row and what is wrong with it.
-    pub fn verify(&self, mut problem: impl FnMut(&str, String)) -> Result<()> {
+    pub fn verify(&self) -> Result<Findings> {
         let everything = self.project(|_| true);
-        let mut parts: FxHashMap<Box<str>, Vec<(u32, Option<Digest>)>> = FxHashMap::default();
+        let mut findings = Findings::default();
+        let mut parts = Parts::default();
         for fragment in self.fragments() {
-            let check = |rows: &[u32], batch: RecordBatch| {
-                let origins = batch
-                    .column_by_name(SOURCE)
-                    .map_or_else(|| Ok(vec![None; rows.len()]), |column| source::decode(column))?;
-                let mut wrong_stats = self.wrong_stats(&batch)?;
-                for (index, (dataset, origin)) in decode::datasets(&batch)?.iter().zip(origins).enumerate() {
-                    let file =
-                        find(&dataset.attributes, SOURCE_FILE).map(|name| json::plain(&json::attribute(name)).into());
-                    let part = origin.as_ref().map_or((0, None), |origin| (origin.part, Some(origin.source.digest)));
-                    let key: Option<Box<str>> = origin.map(|origin| origin.key).or(file);
-                    let address = Address { fragment: fragment.id as u32, row: rows[index] };
-                    let label = key.as_deref().map_or_else(|| address.to_string(), String::from);
-                    wrong_shapes(dataset)
-                        .into_iter()
-                        .chain(wrong_stats[index].drain(..))
-                        .for_each(|fault| problem(&label, fault));
-                    key.into_iter().for_each(|key| parts.entry(key).or_default().push(part));
-                }
-                Ok(())
-            };
-            match self
-                .live_rows(fragment)
-                .and_then(|rows| self.read_stored(fragment, &everything, &rows, BatchLimits::default(), check))
-            {
-                Err(error) if error.kind == ErrorKind::Stopped => {
-                    problem(&format!("fragment {}", fragment.id), format!("it cannot be read: {error}"))
-                }
+            let unrecorded = records::all_files(fragment).filter(|file| !self.records().contains_key(&file.path));
+            findings.files_without_checksum += unrecorded.count();
+            // A damaged file is not decoded: that could take any amount of time and memory.
+            let checked = self.ensure_intact(fragment);
+            match checked.and_then(|()| self.verify_rows(fragment, &everything, &mut parts, &mut findings)) {
+                Err(error) if error.kind == ErrorKind::Stopped => self.note_damage(fragment, error, &mut findings),
                 other => other?,
             }
         }
-        let mut parts: Vec<_> = parts.into_iter().collect();
-        parts.sort_unstable_by(|left, right| left.0.cmp(&right.0));
-        for (key, mut rows) in parts {
-            rows.sort_unstable_by_key(|(part, _)| *part);
-            if !rows.iter().zip(0..).all(|(&(part, digest), expected)| part == expected && digest == rows[0].1) {
-                problem(
-                    &key,
-                    format!(
-                        "its {} row(s) are not the parts of one file: the key is doubled, or a part is missing",
-                        rows.len()
-                    ),
-                );
-            }
+        // A file may have a part in the fragment that could not be read.
+        if findings.damaged_fragments.is_empty() {
+            verify_parts(parts, &mut findings);
         }
-        Ok(())
+        Ok(findings)
+    }
+
+    fn verify_rows(
+        &self,
+        fragment: &Fragment,
+        everything: &Projection,
+        parts: &mut Parts,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        self.read_stored(fragment, everything, &self.live_rows(fragment)?, BatchLimits::default(), |rows, batch| {
+            let origins = batch
+                .column_by_name(SOURCE)
+                .map_or_else(|| Ok(vec![None; rows.len()]), |column| source::decode(column))?;
+            let mut wrong_stats = self.wrong_stats(&batch)?;
+            for (index, (dataset, origin)) in decode::datasets(&batch)?.iter().zip(origins).enumerate() {
+                let address = Address { fragment: fragment.id as u32, row: rows[index] };
+                let number = origin.as_ref().map_or(0, |origin| origin.part);
+                let digest = origin.as_ref().map(|origin| origin.source.digest);
+                let file =
+                    find(&dataset.attributes, SOURCE_FILE).map(|name| json::plain(&json::attribute(name)).into());
+                let key: Option<Box<str>> = origin.map(|origin| origin.key).or(file);
+                let label = key.as_deref().map_or_else(|| address.to_string(), String::from);
+                for fault in wrong_shapes(dataset).into_iter().chain(wrong_stats[index].drain(..)) {
+                    findings.problems.push(Problem::new(&label, fault));
+                    findings.damaged_rows.insert(address);
+                }
+                if let Some(key) = key {
+                    parts.entry(key).or_default().push(Part { number, digest, address });
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn note_damage(&self, fragment: &Fragment, cause: Error, findings: &mut Findings) {
+        let id = fragment.id as u32;
+        findings.damaged_fragments.insert(id);
+        let is_missing =
+            |file| self.damage_to(&file).is_ok_and(|damage| damage.is_some_and(|it| it.fault == Fault::Missing));
+        // Without its folder, a file is more likely on a disk that is not mounted.
+        let has_folder = self.store.folder().is_none_or(|table| table.join("data").is_dir());
+        if has_folder && records::data_files(fragment).all(is_missing) {
+            findings.lost_fragments.insert(id);
+        }
+        let mut message = format!("it cannot be read: {cause}");
+        if let Some(identities) = self.store.spare_keys(fragment)
+            && let Ok(rows) = self.live_rows(fragment)
+        {
+            let keys = rows.iter().filter_map(|&row| Some(&*identities[row as usize].as_ref()?.0));
+            let named: Vec<&str> = keys.take(NAMED_DATASETS).collect();
+            let more = if rows.len() > named.len() { ", ..." } else { "" };
+            message += &format!("; it has {} row(s): {}{more}", rows.len(), named.join(", "));
+        }
+        findings.problems.push(Problem::new(format!("fragment {id}"), message));
     }
 
     fn wrong_stats(&self, batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
@@ -81,6 +172,28 @@ impl Snapshot {
             }
         }
         Ok(faults)
+    }
+}
+
+fn verify_parts(parts: Parts, findings: &mut Findings) {
+    let mut parts: Vec<_> = parts.into_iter().collect();
+    parts.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+    for (key, mut rows) in parts {
+        // Rows from Python that only have a stored file's name are not its parts.
+        let is_of_a_file = rows.iter().any(|part| part.digest.is_some());
+        rows.retain(|part| part.digest.is_some() == is_of_a_file);
+        rows.sort_unstable_by_key(|part| part.number);
+        if rows.iter().zip(0..).all(|(part, expected)| part.number == expected && part.digest == rows[0].digest) {
+            continue;
+        }
+        let message = format!(
+            "its {} row(s) are not the parts of one file: the key is doubled, or a part is missing",
+            rows.len()
+        );
+        findings.problems.push(Problem::new(key, message));
+        if is_of_a_file {
+            findings.damaged_rows.extend(rows.iter().map(|part| part.address));
+        }
     }
 }
 

@@ -39,6 +39,7 @@ impl Table {
 
         let (mut files, mut fragments): (Vec<NewFile>, _) = (Vec::new(), current.fragments().to_vec());
         for fragment in &mut fragments {
+            current.ensure_intact(fragment)?;
             let rows: Vec<u32> = (0..current.physical_rows(fragment)? as u32).collect();
             let paging = current.census(fragment, &old, &rows)?.paging();
             let mut draft = FileDraft::create(&self.store, rewritten.clone(), file_version(Some(&current)), paging)?;

@@ -5,12 +5,16 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use ndkeep_plugin::Slab;
 
-use super::shaping::Selector;
+use super::shaping::{Selection, Selector};
 use super::slabs::Slabs;
+use super::watchdog::MemoryLimit;
 use crate::cf::Planned;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
 use crate::failure::{Failure, FailureKind, Warning};
 use crate::formats::OpenFile;
+
+/// Shorter attributes are what every file has, and do not count toward the size of a row.
+const LONG_ATTRIBUTE_BYTES: usize = 1024;
 
 pub struct Extraction<'a> {
     file: OpenFile<'a>,
@@ -21,6 +25,9 @@ pub struct Extraction<'a> {
     latest: Vec<Option<(Vec<u64>, Variable)>>,
     slabs: Slabs,
     limit: u64,
+    long_attribute_bytes: u64,
+    /// Whether every variable is read, and no global attribute of the file is overwritten.
+    takes_everything: bool,
     pub warnings: Vec<Warning>,
 }
 
@@ -29,7 +36,7 @@ impl<'a> Extraction<'a> {
     pub fn plan(mut file: OpenFile<'a>, selector: &Selector, name: &str, added: &Attributes) -> Result<Self, Failure> {
         let shaping = &selector.shaping;
         let mut description = file.describe(shaping.decode.encoding())?;
-        let (mut variables, mut warnings) = selector.select(&mut description)?;
+        let Selection { mut variables, mut warnings, is_everything } = selector.select(&mut description)?;
         let slabs = Slabs::new(&variables, &shaping.split, shaping.max_dataset_size)?;
 
         let mut attributes = description.attributes;
@@ -37,6 +44,9 @@ impl<'a> Extraction<'a> {
         if let Some(own) = dataset::find(&attributes, SOURCE_FILE).cloned() {
             dataset::set(&mut attributes, "source_file_original", own);
         }
+        let is_overwritten =
+            |(name, value): &(String, Attribute)| dataset::find(&attributes, name).is_some_and(|own| own != value);
+        let takes_everything = is_everything && !added.iter().any(is_overwritten);
         added.iter().for_each(|(name, value)| dataset::set(&mut attributes, name, value.clone()));
         dataset::set(&mut attributes, SOURCE_FILE, Attribute::text(name));
         let header = |(_, variable): &mut (usize, Planned)| {
@@ -45,9 +55,33 @@ impl<'a> Extraction<'a> {
             let dimensions = variable.dimensions.iter().map(|(name, _)| name.clone()).collect();
             Arc::new(Header { name: variable.name.clone(), dimensions, attributes })
         };
-        let headers = variables.iter_mut().map(header).collect();
+        let headers: Vec<Arc<Header>> = variables.iter_mut().map(header).collect();
         let latest = vec![None; variables.len()];
-        Ok(Self { file, attributes, variables, headers, latest, slabs, limit: shaping.max_dataset_size, warnings })
+        let all_attributes = headers.iter().flat_map(|header| &header.attributes).chain(&attributes);
+        let attribute_bytes = all_attributes.map(|(_, value)| value.bytes());
+        let long_attribute_bytes = attribute_bytes.filter(|&bytes| bytes > LONG_ATTRIBUTE_BYTES).sum::<usize>() as u64;
+        let limit = shaping.max_dataset_size;
+        if long_attribute_bytes > limit {
+            let message = format!("its attributes take more than {}", ByteSize(limit));
+            return Err(Failure::new(FailureKind::TooLarge, message).hint("raise `read.max_dataset_size`"));
+        }
+        Ok(Self {
+            file,
+            attributes,
+            variables,
+            headers,
+            latest,
+            slabs,
+            limit,
+            long_attribute_bytes,
+            takes_everything,
+            warnings,
+        })
+    }
+
+    /// Whether the parts read so far hold all that the file has for them.
+    pub fn is_complete(&self) -> bool {
+        self.takes_everything && !self.warnings.iter().any(Warning::tells_of_loss)
     }
 
     pub fn parts(&self) -> u64 {
@@ -65,13 +99,15 @@ impl<'a> Extraction<'a> {
                 Attribute::One(Item::unsigned(*offset)),
             );
         }
-        let (mut bytes, mut warnings) = (0, Vec::new());
+        let (mut bytes, mut warnings) = (self.long_attribute_bytes, Vec::new());
         for (((index, planned), header), latest) in self.variables.iter().zip(&self.headers).zip(&mut self.latest) {
             let (start, count) = self.slabs.slab(planned, &offsets);
             let variable = match latest.take().filter(|(known, _)| *known == start) {
                 Some((_, variable)) => variable,
                 None => {
+                    let memory_limit = self.file.has_strings(*index).then(|| MemoryLimit::for_text(self.limit));
                     let stored = self.file.read(*index, Slab { start: &start, count: &count });
+                    drop(memory_limit);
                     let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
                     let decoded = Slab { start: &start, count: &count[..planned.dimensions.len()] };
                     let values = planned.decoder.decode(&planned.name, stored, decoded.len(), &mut warnings)?;

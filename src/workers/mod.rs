@@ -10,6 +10,7 @@ pub mod protocol;
 mod serve;
 mod shaping;
 mod slabs;
+mod watchdog;
 
 pub use pool::{Event, Pool};
 pub use protocol::{Ending, Job, Task};

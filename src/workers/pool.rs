@@ -22,6 +22,8 @@ pub enum Event {
         dataset: Dataset,
         digest: Digest,
         part: u32,
+        /// Whether the parts so far hold all that the file has for them.
+        is_complete: bool,
     },
     /// Comes once for each job, after its parts. Unless it is `Done`, those parts are void.
     End(Ending),
@@ -122,8 +124,13 @@ impl Lane<'_> {
         }
         process.send(&Request::Do(job))?;
         for part in 0.. {
-            process.allow(self.timeout);
-            let (tag, length) = protocol::read_head(&mut process.answers)?;
+            let (tag, length) = loop {
+                process.allow(self.timeout);
+                let head = protocol::read_head(&mut process.answers)?;
+                if head.0 != protocol::STILL_DIGESTING {
+                    break head;
+                }
+            };
             if tag != protocol::PART {
                 return Ok(serde_json::from_slice(&protocol::read_payload(&mut process.answers, length)?)?);
             }
@@ -133,7 +140,7 @@ impl Lane<'_> {
             let event = protocol::read_payload(&mut process.answers, length).and_then(|payload| {
                 let dataset = process.decoder.decode(&payload.slice(PART_PREFIX_BYTES)).map_err(io::Error::other)?;
                 let digest = Digest(payload[..32].try_into().expect("32 bytes"));
-                Ok(Event::Part { dataset, digest, part })
+                Ok(Event::Part { dataset, digest, part, is_complete: payload[32..PART_PREFIX_BYTES] == [0; 8] })
             });
             self.queue.push(index, Ok(event.inspect_err(|_| self.queue.release(length))?), length, false);
         }

@@ -10,7 +10,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use tempfile::TempDir;
+
 use super::protocol::{self, Request};
+use super::watchdog::{SCRATCH_VARIABLE, TOO_MUCH_TEXT};
 use crate::dataset::flat::Decoder;
 use crate::error::{Error, Result};
 use crate::failure::{Failure, FailureKind};
@@ -47,6 +50,8 @@ pub struct Process {
     pub answers: BufReader<Answers>,
     pub decoder: Decoder,
     pub plugins: Vec<PluginInfo>,
+    /// Its temporary files, which go with it however it ends.
+    _scratch: Option<TempDir>,
 }
 
 impl Process {
@@ -56,12 +61,17 @@ impl Process {
         ours.set_read_timeout(Some(POLL)).map_err(unstartable)?;
         // On Linux this is the running executable even after an upgrade has replaced its file.
         let executable = if cfg!(target_os = "linux") { "/proc/self/exe".into() } else { std::env::current_exe()? };
+        // Most files need no temporary folder, so the lack of one is left for those that do to report.
+        let scratch = TempDir::with_prefix("ndkeep-").ok();
+        let settings = scratch.iter().flat_map(|folder| [("TMPDIR", folder.path()), (SCRATCH_VARIABLE, folder.path())]);
         let child = Command::new(executable)
             .arg0("ndkeep")
             .args(["__worker", "--"])
             .args(plugin_folders)
             .env("HDF5_USE_FILE_LOCKING", "FALSE")
             .env("NCRCENV_IGNORE", "1")
+            .env_remove(SCRATCH_VARIABLE)
+            .envs(settings)
             .stdin(OwnedFd::from(theirs))
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -69,7 +79,7 @@ impl Process {
             .spawn()
             .map_err(unstartable)?;
         let answers = BufReader::with_capacity(1 << 16, Answers { socket: ours, deadline: None, abandoned });
-        let mut process = Self { child, answers, decoder: Decoder::default(), plugins: Vec::new() };
+        let mut process = Self { child, answers, decoder: Decoder::default(), plugins: Vec::new(), _scratch: scratch };
         process.allow(START_TIMEOUT);
         let greeting: Result<Vec<PluginInfo>> = protocol::read_message(&mut process.answers)
             .map_err(|error| unstartable(error).hint("if plugins are loaded, one may crash or hang while it starts"))?;
@@ -103,6 +113,10 @@ impl Process {
             Some((Some(libc::SIGKILL), _)) => {
                 return Failure::new(FailureKind::Crashed, "the process that read it was killed")
                     .hint("if memory ran out, lower --jobs or use `read.split`; the next run tries the file again");
+            }
+            Some((_, status)) if status.code() == Some(TOO_MUCH_TEXT) => {
+                return Failure::new(FailureKind::TooLarge, "its text takes far more memory than a row may")
+                    .hint("use `read.split` or `read.drop`, or raise `read.max_dataset_size`");
             }
             Some((_, status)) => status.to_string(),
             None => error.to_string(),

@@ -11,9 +11,12 @@ use crate::failure::{Failure, Warning};
 use crate::sources::{Digest, Fingerprint, Location};
 
 pub const MESSAGE: u64 = 1;
-/// The file's digest, and one of its parts as a flat dataset.
+/// The file's digest, eight bytes that are zero unless something has been left out so far, and one of the file's
+/// parts as a flat dataset.
 pub const PART: u64 = 2;
-pub const PART_PREFIX_BYTES: usize = 32;
+pub const PART_PREFIX_BYTES: usize = 40;
+/// Says that a digest is making progress. Its time grows with the whole file, so `timeout` does not count it.
+pub const STILL_DIGESTING: u64 = 3;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {

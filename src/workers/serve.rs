@@ -3,21 +3,30 @@
 use std::io::{self, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::extract::Extraction;
 use super::protocol::{self, Ending, Job, Request, Task};
 use super::shaping::{Selector, Shaping};
+use super::watchdog;
 use crate::dataset::flat;
 use crate::failure::{Failure, FailureKind};
 use crate::formats::{FolderStore, Input, Plugins};
-use crate::sources::{Digest, Fingerprint, Location, RemoteFolder};
+use crate::sources::{Digest, Fingerprint, Location, RemoteFolder, Tick};
 use crate::storage::StorageOptions;
 
 const KEPT_BUFFER_BYTES: usize = 64 << 20;
+const TICK: Duration = Duration::from_millis(20);
 
 pub fn serve(socket: UnixStream, plugin_folders: &[PathBuf]) -> io::Result<()> {
-    end_with_parent();
+    watchdog::start();
+    let ended = answer_requests(socket, plugin_folders);
+    watchdog::remove_scratch();
+    ended
+}
+
+fn answer_requests(socket: UnixStream, plugin_folders: &[PathBuf]) -> io::Result<()> {
     let plugins = Plugins::load(plugin_folders);
     let mut out = Vec::new();
     protocol::put_message(&plugins.as_ref().map(Plugins::list), &mut out);
@@ -43,22 +52,18 @@ fn send(mut socket: &UnixStream, out: &mut Vec<u8>) -> io::Result<()> {
     Ok(())
 }
 
-/// A worker that hangs in a library never sees the socket close.
-fn end_with_parent() {
-    let parent = std::os::unix::process::parent_id();
-    // SAFETY: ignoring a signal installs no code. The run decides when a worker ends, so that a signal sent to
-    // the whole service is not blamed on the file being read.
-    unsafe {
-        libc::signal(libc::SIGINT, libc::SIG_IGN);
-        libc::signal(libc::SIGTERM, libc::SIG_IGN);
-    }
-    std::thread::spawn(move || {
-        while std::os::unix::process::parent_id() == parent {
-            std::thread::sleep(Duration::from_millis(200));
+/// Gives a function to call as a digest goes on, which tells the run so from time to time.
+fn digest_ticker(mut socket: &UnixStream) -> impl FnMut() -> io::Result<()> {
+    let mut last_tick = Instant::now();
+    move || {
+        if last_tick.elapsed() < TICK {
+            return Ok(());
         }
-        // SAFETY: takes no pointer. It skips the libraries' exit handlers, which could hang too.
-        unsafe { libc::_exit(1) }
-    });
+        last_tick = Instant::now();
+        let mut frame = Vec::new();
+        protocol::put_frame(protocol::STILL_DIGESTING, &mut frame, |_| ());
+        socket.write_all(&frame)
+    }
 }
 
 impl FolderStore for RemoteFolder {
@@ -84,7 +89,7 @@ impl Worker<'_> {
             Location::Local(path) => self.run_local(Path::new(path), job),
             Location::Downloaded(path) => {
                 let path = Path::new(path);
-                self.perform(&job.task, || Input::local(path, false), || Digest::of(path, false))
+                self.perform(&job.task, || Input::local(path, false), |tick| Digest::of(path, false, tick))
                     .unwrap_or_else(Ending::Failed)
             }
             Location::Remote { uri, options } => self.run_remote(uri, options, job).unwrap_or_else(Ending::Failed),
@@ -92,20 +97,20 @@ impl Worker<'_> {
     }
 
     fn run_remote(&mut self, uri: &str, options: &StorageOptions, job: &Job) -> Result<Ending, Failure> {
-        let folder = RemoteFolder::open(uri, options)?;
-        let store: &dyn FolderStore = &folder;
-        let ending = self.perform(&job.task, || Input::remote(uri, &store), || folder.digest());
+        let folder = Arc::new(RemoteFolder::open(uri, options)?);
+        let ending = self.perform(&job.task, || Input::remote(uri, folder.clone()), |tick| folder.digest(tick));
         if !RemoteFolder::open(uri, options)?.fingerprint().vouches_for(&job.expected) {
             self.out.clear();
             return Ok(Ending::StillChanging);
         }
-        folder.into_fault().map_or(ending, Err)
+        folder.fault().map_or(ending, Err)
     }
 
     fn run_local(&mut self, path: &Path, job: &Job) -> Ending {
         let is_folder = path.is_dir();
         let input = || Input::local(path, is_folder);
-        let ending = self.perform(&job.task, input, || Digest::of(path, is_folder)).unwrap_or_else(Ending::Failed);
+        let ending =
+            self.perform(&job.task, input, |tick| Digest::of(path, is_folder, tick)).unwrap_or_else(Ending::Failed);
         crate::runtime::stage("file-read");
         match Fingerprint::of(path) {
             Ok((found, _)) if found.vouches_for(&job.expected) => ending,
@@ -118,12 +123,14 @@ impl Worker<'_> {
     }
 
     /// Sends all parts but the last, which stays in `out` to go with the ending.
-    fn perform<'a>(
+    fn perform(
         &mut self,
         task: &Task,
-        input: impl FnOnce() -> io::Result<Input<'a>>,
-        digest: impl FnOnce() -> io::Result<Digest>,
+        input: impl FnOnce() -> io::Result<Input>,
+        digest: impl FnOnce(&mut Tick) -> io::Result<Digest>,
     ) -> Result<Ending, Failure> {
+        let socket = self.socket;
+        let digest = move || digest(&mut digest_ticker(socket));
         let Task::Read { name, attributes } = task else {
             return Ok(Ending::Done { digest: digest()?, format: String::new(), warnings: Vec::new() });
         };
@@ -139,6 +146,7 @@ impl Worker<'_> {
             }
             let encoded = protocol::put_frame(protocol::PART, &mut self.out, |out| {
                 out.extend(digest.0);
+                out.extend(u64::from(!extraction.is_complete()).to_ne_bytes());
                 flat::encode(&dataset, out)
             });
             encoded.inspect_err(|_| self.out.clear()).map_err(|error| Failure::new(FailureKind::Unsupported, error))?;

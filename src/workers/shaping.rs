@@ -58,8 +58,13 @@ impl Names {
     }
 }
 
-/// The variables to read, each with its index in the plugin, and the warnings that concern them.
-type Selection = (Vec<(usize, Planned)>, Vec<Warning>);
+pub struct Selection {
+    /// The variables to read, each with its index in the plugin.
+    pub variables: Vec<(usize, Planned)>,
+    pub warnings: Vec<Warning>,
+    /// Whether these are all that the file has.
+    pub is_everything: bool,
+}
 
 pub struct Selector {
     pub shaping: Shaping,
@@ -119,7 +124,8 @@ impl Selector {
                 );
             }
         }
-        Ok((selected, warnings))
+        let is_everything = !kept.contains(&false) && description.omitted.is_empty();
+        Ok(Selection { variables: selected, warnings, is_everything })
     }
 
     fn rename_variables(&self, selected: &mut [(usize, Planned)]) {

@@ -29,7 +29,15 @@ impl Slabs {
             }
         }
         let slabs = Self(cuts);
-        slabs.check_size(variables, limit)?;
+        slabs.check_size(variables, limit).map_err(|failure| {
+            match split.keys().find(|name| slabs.0.iter().all(|cut| cut.dimension != **name)) {
+                Some(unused) => {
+                    let message = format!("{}; it has no dimension {unused} to split", failure.message);
+                    Failure { message, ..failure }
+                }
+                None => failure,
+            }
+        })?;
         if slabs.count() > MAX_PARTS {
             let message = format!("it would be split into {} rows, and the limit is {MAX_PARTS}", slabs.count());
             return Err(Failure::new(FailureKind::TooLarge, message).hint("take larger steps in `read.split`"));

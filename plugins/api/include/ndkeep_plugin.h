@@ -60,7 +60,8 @@ typedef struct { const char *data; size_t length; } NdkText; /* Not NUL-terminat
 typedef struct { NdkText name; uint64_t size; } NdkDimension; /* The name may be empty. */
 
 /* Reads a folder store that is not on a local disk. Keys are relative to the store, with "/".
- * Both functions return 0 on success, and may be called from any thread. */
+ * Both functions return 0 on success, and may be called from any thread. Through a copy of this
+ * struct that outlives the file, they fail. */
 typedef struct {
     void *context;
     int32_t (*list)(void *context, void (*each)(void *state, NdkText key, uint64_t size), void *state);
@@ -85,6 +86,8 @@ typedef struct {
     /* Names a variable that cannot be stored. The reason completes "it is left out because ...". */
     void (*omit)(void *context, NdkText name, NdkText reason);
     void (*warn)(void *context, size_t owner, NdkText message);
+    /* Optional: the bytes that each text of a variable takes, where the metadata tells. The size limit counts them. */
+    void (*text_size)(void *context, size_t variable, uint64_t bytes);
 } NdkHost;
 
 typedef struct {

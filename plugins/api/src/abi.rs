@@ -79,6 +79,7 @@ pub struct Host {
     pub attribute: unsafe extern "C" fn(*mut c_void, usize, Text, u32, *const c_void, usize),
     pub omit: unsafe extern "C" fn(*mut c_void, Text, Text),
     pub warn: unsafe extern "C" fn(*mut c_void, usize, Text),
+    pub text_size: unsafe extern "C" fn(*mut c_void, usize, u64),
 }
 
 pub type Read =

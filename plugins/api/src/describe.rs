@@ -68,6 +68,12 @@ impl Describer<'_> {
         unsafe { (self.host.warn)(self.host.context, owner.0, Text::of(message.as_bytes())) }
     }
 
+    /// Says how many bytes each text of a variable takes, where the metadata tells, so that the size limit counts them.
+    pub fn text_size(&mut self, variable: Owner, bytes: u64) {
+        // SAFETY: the host's function with the host's context.
+        unsafe { (self.host.text_size)(self.host.context, variable.0, bytes) }
+    }
+
     fn text(&mut self, owner: Owner, name: &str, kind: Type, text: &[u8]) {
         let text = Text::of(text);
         self.send(owner, name, kind, (&raw const text).cast(), 1);

@@ -14,7 +14,7 @@ pub struct Source<'a> {
     pub store: Option<Store>,
 }
 
-/// A folder in an object store. It may be used until the open file is dropped.
+/// A folder in an object store. Once the open file is dropped, its methods fail.
 pub struct Store(pub(crate) abi::Store);
 
 // SAFETY: ndkeep's store functions may be called from any thread.

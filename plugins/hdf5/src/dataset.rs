@@ -55,6 +55,9 @@ impl Stored {
             let axes = leaf.axes.iter().copied().map(Dimension::unnamed);
             let dimensions: Vec<_> = dimensions.iter().cloned().chain(axes).collect();
             let owner = out.variable(&format!("{name}{}", leaf.suffix), leaf.kind, &dimensions);
+            if let Some(width) = leaf.text_width() {
+                out.text_size(owner, width as u64);
+            }
             if let Some((values, meanings)) = &leaf.flags {
                 out.attribute(owner, "flag_values", values);
                 out.text_attribute(owner, "flag_meanings", meanings.as_bytes());

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use ndkeep_plugin::{Describer, Dimension, Error, ErrorKind, Result, Slab, Type, Values};
 use serde_json::{Value, json};
-use zarrs::array::{Array, ArrayBytes, ArrayError, ArraySubset};
+use zarrs::array::{Array, ArrayBytes, ArrayError, ArraySubset, CodecError};
 use zarrs::storage::{ReadableListableStorage, ReadableListableStorageTraits};
 
 use crate::element::{Element, Leaf, Scalar};
@@ -77,6 +77,9 @@ impl StoredArray {
         }
         for leaf in &element.leaves {
             let owner = out.variable(&format!("{name}{}", leaf.suffix), leaf.kind(), &dimensions);
+            if let Some(bytes) = leaf.text_bytes(&metadata["fill_value"]) {
+                out.text_size(owner, bytes as u64);
+            }
             for (key, value) in attributes.iter().filter(|(key, _)| fill.is_none() || *key != FILL) {
                 out.attribute(owner, key, &json::attribute(value));
             }
@@ -94,7 +97,9 @@ impl StoredArray {
         let subset =
             ArraySubset::new_with_start_shape(slab.start.to_vec(), slab.count.to_vec()).map_err(Error::corrupt)?;
         let bytes: ArrayBytes = array.retrieve_array_subset(&subset).map_err(|error| match error {
-            ArrayError::StorageError(error) => storage_error(error),
+            ArrayError::StorageError(error) | ArrayError::CodecError(CodecError::StorageError(error)) => {
+                storage_error(error)
+            }
             error => Error::corrupt(format!("a chunk cannot be decoded: {error}")),
         })?;
         match bytes {

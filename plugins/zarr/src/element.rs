@@ -201,6 +201,15 @@ impl Leaf {
         }
     }
 
+    /// What one text takes, as far as the metadata tells: its fixed width, or else the length of the fill.
+    pub fn text_bytes(&self, fill: &Value) -> Option<usize> {
+        match self.scalar {
+            Scalar::Bytes | Scalar::Utf32 => Some(self.width),
+            Scalar::VariableLength(_) => fill.as_str().map(str::len).or(fill.as_array().map(Vec::len)),
+            _ => None,
+        }
+    }
+
     /// This leaf of each of the elements.
     pub fn values(&self, elements: Vec<u8>, element_width: usize) -> Result<Values> {
         let bytes = match element_width == self.width {

@@ -7,7 +7,7 @@ mod checksums;
 mod codecs;
 mod element;
 mod json;
-mod remote;
+mod listed;
 mod store;
 mod tree;
 mod zip;
@@ -33,11 +33,7 @@ impl Format for Zarr {
 
     fn open(source: &Source) -> Result<Self> {
         checksums::always_verify();
-        let storage = store::open(source)?;
-        if store::is_zip(source) {
-            zip::verify_stored_members(source.path)?;
-        }
-        Ok(Self { storage, arrays: Vec::new(), variables: Vec::new() })
+        Ok(Self { storage: store::open(source)?, arrays: Vec::new(), variables: Vec::new() })
     }
 
     fn describe(&mut self, out: &mut Describer) -> Result<()> {

@@ -1,22 +1,41 @@
-//! The store that ndkeep lends, as zarrs wants one.
+//! Objects whose keys are all known in advance, as zarrs wants a store: a zip's, or those that ndkeep lends.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::Range;
 
-use ndkeep_plugin::Store;
 use zarrs::storage::byte_range::{ByteRange, ByteRangeIterator, InvalidByteRangeError};
 use zarrs::storage::{
-    ListableStorageTraits, MaybeBytesIterator, ReadableStorageTraits, StorageError, StoreKey, StoreKeys,
+    Bytes, ListableStorageTraits, MaybeBytesIterator, ReadableStorageTraits, StorageError, StoreKey, StoreKeys,
     StoreKeysPrefixes, StorePrefix,
 };
 
-pub struct Remote {
-    store: Store,
+pub trait Objects: Send + Sync {
+    fn sizes(&self) -> ndkeep_plugin::Result<BTreeMap<String, u64>>;
+    /// The key is one of `sizes`, and the range lies within its size.
+    fn fetch(&self, key: &str, range: Range<u64>) -> ndkeep_plugin::Result<Bytes>;
+}
+
+impl Objects for ndkeep_plugin::Store {
+    fn sizes(&self) -> ndkeep_plugin::Result<BTreeMap<String, u64>> {
+        Ok(self.list()?.into_iter().collect())
+    }
+
+    fn fetch(&self, key: &str, range: Range<u64>) -> ndkeep_plugin::Result<Bytes> {
+        let mut bytes = vec![0; (range.end - range.start) as usize];
+        self.read(key, range.start, &mut bytes)?;
+        Ok(bytes.into())
+    }
+}
+
+pub struct Listed {
+    objects: Box<dyn Objects>,
     sizes: BTreeMap<String, u64>,
 }
 
-impl Remote {
-    pub fn new(store: Store) -> ndkeep_plugin::Result<Self> {
-        Ok(Self { sizes: store.list()?.into_iter().collect(), store })
+impl Listed {
+    pub fn new(objects: impl Objects + 'static) -> ndkeep_plugin::Result<Self> {
+        Ok(Self { sizes: objects.sizes()?, objects: Box::new(objects) })
     }
 
     fn under<'a>(&'a self, prefix: &'a StorePrefix) -> impl Iterator<Item = (&'a String, &'a u64)> {
@@ -24,7 +43,7 @@ impl Remote {
     }
 }
 
-impl ReadableStorageTraits for Remote {
+impl ReadableStorageTraits for Listed {
     fn get_partial_many<'a>(
         &'a self,
         key: &StoreKey,
@@ -39,9 +58,8 @@ impl ReadableStorageTraits for Remote {
             if needed > size {
                 return Err(InvalidByteRangeError::new(range, size).into());
             }
-            let mut bytes = vec![0; range.length(size) as usize];
-            self.store.read(key, range.start(size), &mut bytes).map_err(std::io::Error::other)?;
-            Ok(bytes.into())
+            let start = range.start(size);
+            Ok(self.objects.fetch(key, start..start + range.length(size)).map_err(io::Error::other)?)
         }))))
     }
 
@@ -54,7 +72,7 @@ impl ReadableStorageTraits for Remote {
     }
 }
 
-impl ListableStorageTraits for Remote {
+impl ListableStorageTraits for Listed {
     fn list(&self) -> Result<StoreKeys, StorageError> {
         self.list_prefix(&StorePrefix::root())
     }
