@@ -1,6 +1,5 @@
 """A table at one of its versions."""
 
-import contextlib
 import json
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -30,14 +29,6 @@ class _Version(int):
 def _literal(text: str) -> str:
     """A template that gives exactly this text."""
     return "{{ " + json.dumps(text, ensure_ascii=False) + " }}"
-
-
-def _are_of_one_file(parts: Sequence["xr.Dataset"]) -> bool:
-    """Whether there are some, each at another place along the same split dimensions."""
-    from ._to_xarray import offsets
-
-    places = [offsets(part) for part in parts]
-    return len({tuple(place.items()) for place in places}) == len(parts) and len(set(map(tuple, places))) == 1
 
 
 class Table:
@@ -108,17 +99,16 @@ class Table:
 
     def read(self, source_file: str, project: Names = None) -> "xr.Dataset":
         """The dataset of the file with this name, or key. The rows of a split file are put together."""
-        from ._to_xarray import join
+        from ._to_xarray import join, offsets
 
         quoted = "'" + source_file.replace("'", "''") + "'"
         parts = [row.to_xarray() for row in self.scan(project, f"__global_attrs__.source_file = {quoted}")]
-        if not _are_of_one_file(parts):
-            # A table of lance-nd has no keys.
-            with contextlib.suppress(UsageError):
-                parts = [row.to_xarray() for row in self.scan(project, f"__stats__source.key = {quoted}")] or parts
+        if not parts:
+            parts = [row.to_xarray() for row in self.scan(project, f"__stats__source.key = {quoted}")]
         if not parts:
             raise UsageError(explained(f"no dataset is from {source_file}", "`scan(project=[])` lists them"))
-        if not _are_of_one_file(parts):
+        places = [offsets(part) for part in parts]
+        if len({tuple(place.items()) for place in places}) < len(parts) or len(set(map(tuple, places))) > 1:
             raise UsageError(explained(f"several files are called {source_file}", "give the key of one"))
         return join(parts)
 

@@ -1,5 +1,5 @@
 //! Keeps panics off the terminal. Those that Lance raises on a damaged file are caught and become errors, and any
-//! other is told once, without a place in the source code. `RUST_BACKTRACE` brings Rust's own output back.
+//! other is told once, without a place in the source code. `NDKEEP_BACKTRACE=1` brings Rust's own output back.
 
 use std::sync::Mutex;
 
@@ -9,7 +9,7 @@ use crate::storage::without_code_places;
 static FIRST_MESSAGE: Mutex<Option<String>> = Mutex::new(None);
 
 pub fn silence() {
-    if std::env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0") {
+    if std::env::var_os("NDKEEP_BACKTRACE").is_some_and(|value| value != "0") {
         return;
     }
     std::panic::set_hook(Box::new(|panic| {

@@ -103,7 +103,16 @@ fn a_full_disk_stops_the_run_cleanly() {
     };
     // SAFETY: the closure makes one system call.
     let outcome = unsafe { Outcome::of(site.command(&RUN).pre_exec(limit_files)) };
-    outcome.exits(1).says("free space").lists(&[]);
+    outcome.exits(1).says("free space").says("--only cleanup").omits(".rs").lists(&[]);
     assert_eq!((site.contents(), site.files("t.lance/data").len()), (holding([("a", 1)]), 1));
     site.run().exits(0).lists(&["in/a replaced"]);
+}
+
+#[test]
+fn a_hint_is_chosen_by_the_cause_and_not_by_the_path() {
+    let site = Site::new("table: {uri: '403 credentials 401.lance'}\nsteps: [ingest: {files: 'in/*'}]");
+    site.profile("in/a", 1);
+    site.run().exits(0);
+    site.remove("403 credentials 401.lance/data");
+    site.ndkeep(&["scan", "403 credentials 401.lance"]).exits(1).says("--repair").omits("storage_options").omits(".rs");
 }

@@ -1,8 +1,10 @@
 //! Everything here goes through the real executable, real files and real tables.
 
 mod casting;
+mod cleanup;
 mod crashes;
 mod decoding;
+mod done_list;
 mod failures;
 mod model;
 mod plan;
@@ -15,7 +17,9 @@ mod races;
 mod read_options;
 mod rebuild;
 mod recipes;
+mod recovery;
 mod reports;
+mod roots;
 mod sources;
 mod split;
 mod support;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use proptest::sample::select;
+use proptest::sample::{Index, select};
 
 use crate::support::*;
 
@@ -23,16 +23,30 @@ enum Action {
     Put(Path, Option<i64>),
     Remove(Path),
     Step(&'static str),
+    /// These two take one of the versions that `history` offers.
+    Restore(Index),
+    Tag(Index),
+    Delete(char),
+    /// At this stage, if it gets there.
+    KillCleanup(&'static str),
+    Rebuild,
+    /// In a data file, at a bit.
+    Flip(Index, Index),
 }
 
 /// Folder, key and rank.
 type Path = (&'static str, char, u8);
 
+/// Where each key's row is from, and its mark. Only `correct` reads `fix`.
+type Rows = BTreeMap<char, (Path, i64)>;
+
 #[derive(Default)]
 struct Model {
     files: BTreeMap<Path, Option<i64>>,
-    /// Where each key's row is from, and its mark. Only `correct` reads `fix`.
-    rows: BTreeMap<char, (Path, i64)>,
+    rows: Rows,
+    /// The versions at which a command has ended.
+    versions: BTreeMap<u64, Rows>,
+    tagged: Option<u64>,
 }
 
 impl Model {
@@ -59,6 +73,21 @@ impl Model {
             self.rows.retain(|key, (own, _)| own.0 != "in" || self.files.keys().any(|path| path.1 == *key));
         }
     }
+
+    fn rebuilt(&self) -> Rows {
+        let mut fresh = Self { files: self.files.clone(), ..Self::default() };
+        ["ingest", "sync", "correct"].iter().for_each(|policy| fresh.load(policy));
+        fresh.rows
+    }
+
+    /// Whether a rebuild would drop or revert a row whose content it finds nowhere.
+    fn rebuild_loses(&self, new: &Rows) -> bool {
+        self.rows.iter().any(|(key, &(own, mark))| {
+            let has_successor = new.get(key).is_some_and(|&(path, new_mark)| new_mark == mark || path.2 > own.2);
+            let is_elsewhere = new.values().any(|&(_, new_mark)| new_mark == mark);
+            !has_successor && !is_elsewhere && !self.files.contains_key(&own)
+        })
+    }
 }
 
 fn action() -> impl Strategy<Value = Action> {
@@ -68,39 +97,132 @@ fn action() -> impl Strategy<Value = Action> {
         5 => (path(), proptest::option::weighted(0.8, select(&[1, 2, 3, 70_000][..]))).prop_map(|(path, mark)| Action::Put(path, mark)),
         3 => path().prop_map(Action::Remove),
         4 => select(steps).prop_map(Action::Step),
+        3 => prop_oneof![
+            any::<Index>().prop_map(Action::Restore),
+            any::<Index>().prop_map(Action::Tag),
+            select(&['a', 'b', 'c'][..]).prop_map(Action::Delete),
+            select(&["versions-claimed", "manifests-removed", "files-removed"][..]).prop_map(Action::KillCleanup),
+            Just(Action::Rebuild),
+            any::<(Index, Index)>().prop_map(|(file, bit)| Action::Flip(file, bit)),
+        ],
     ]
 }
 
-fn play(actions: Vec<Action>) -> Result<(), TestCaseError> {
-    let (site, mut model) = (Site::new(RECIPE), Model::default());
-    let text = |(folder, key, rank): Path| format!("{folder}/{key}{rank}");
-    for action in actions {
+fn contents_of(rows: &Rows) -> BTreeMap<String, i64> {
+    rows.values().map(|&((_, key, rank), mark)| (format!("{key}{rank}"), mark)).collect()
+}
+
+struct Game {
+    site: Site,
+    model: Model,
+}
+
+impl Game {
+    fn play(&mut self, action: Action) {
+        let (site, model) = (&self.site, &mut self.model);
+        let text = |(folder, key, rank): Path| format!("{folder}/{key}{rank}");
         match action {
             Action::Put(path, mark) => {
                 model.files.insert(path, mark);
-                match mark {
+                return match mark {
                     None => site.write(text(path), "CDF\x01"),
                     Some(mark @ ..3) => site.typed_profile(&text(path), "short", mark, ""),
                     Some(mark) => site.typed_profile(&text(path), "int", mark, &format!("extra{mark}")),
-                }
+                };
             }
-            Action::Remove(path) => model.files.remove(&path).into_iter().for_each(|_| site.remove(&text(path))),
+            Action::Remove(path) => {
+                return model.files.remove(&path).into_iter().for_each(|_| site.remove(&text(path)));
+            }
             Action::Step(step) => {
                 let outcome = site.run_with(&["--only", step, "--force"]);
-                prop_assert!(matches!(outcome.code, Some(0 | 3)), "{outcome:?}");
+                assert!(matches!(outcome.code, Some(0 | 3)), "{outcome:?}");
                 if ["ingest", "sync", "correct"].contains(&step) {
                     model.load(step);
                 }
-                let expected = model.rows.values().map(|&((_, key, rank), mark)| (format!("{key}{rank}"), mark));
-                let stored = if outcome.json()["version_after"].is_null() { BTreeMap::new() } else { site.contents() };
-                prop_assert_eq!(stored, BTreeMap::from_iter(expected), "after {} did {:?}", step, outcome.files());
+                if outcome.json()["version_after"].is_null() {
+                    return assert_eq!(model.rows, Rows::new());
+                }
             }
+            _ if model.versions.is_empty() => return,
+            Action::Restore(choice) => {
+                let version = self.offered_version(choice);
+                self.site.on_table("restore", &[&version.to_string()]).exits(0);
+                self.model.rows = self.model.versions[&version].clone();
+            }
+            Action::Tag(choice) => {
+                let version = self.offered_version(choice);
+                self.site.on_table("tag", &["kept", "--move", "--version", &version.to_string()]).exits(0);
+                self.model.tagged = Some(version);
+            }
+            Action::Delete(key) => {
+                site.on_table("delete", &["--filter", &format!("__stats__source.key = '{key}'")]).exits(0);
+                model.rows.remove(&key);
+            }
+            Action::KillCleanup(stage) => self.kill_cleanup(stage),
+            Action::Rebuild => self.rebuild(),
+            Action::Flip(file, bit) => self.flip(file, bit),
+        }
+        self.check(&action);
+    }
+
+    fn offered_version(&self, choice: Index) -> u64 {
+        let mut versions = self.site.versions();
+        versions.retain(|version| self.model.versions.contains_key(version));
+        *choice.get(&versions)
+    }
+
+    fn kill_cleanup(&self, stage: &str) {
+        match self.site.pause_if_reached(stage, &["run", "recipe.yaml", "--only", "cleanup"]) {
+            Ok(cleanup) => cleanup.kill(),
+            Err(outcome) => drop(outcome.exits(0)),
+        }
+        self.site.on_table("history", &[]).exits(0).omits("left out");
+    }
+
+    fn rebuild(&mut self) {
+        let new = self.model.rebuilt();
+        let outcome = self.site.run_with(&["--rebuild"]);
+        let has_broken_file = self.model.files.values().any(Option::is_none);
+        match outcome.code {
+            Some(0) if !self.model.rebuild_loses(&new) => self.model.rows = new,
+            Some(1) if self.model.rebuild_loses(&new) || has_broken_file => {}
+            _ => panic!("{outcome:?}"),
         }
     }
-    Ok(())
+
+    /// The bit is put back in the end, because earlier versions share the file.
+    fn flip(&self, file: Index, bit: Index) {
+        let (site, model) = (&self.site, &self.model);
+        let files = site.files("t.lance/data");
+        let Some(victim) = (!files.is_empty()).then(|| file.get(&files)) else { return };
+        let bit = bit.index(8 * std::fs::metadata(victim).unwrap().len() as usize);
+        site.flip(victim, bit);
+        if site.on_table("verify", &[]).code == Some(0) {
+            assert_eq!(site.contents(), contents_of(&model.rows));
+        } else if model.rows.values().all(|(own, mark)| model.files.get(own) == Some(&Some(*mark))) {
+            site.on_table("verify", &["--recipe", "recipe.yaml", "--repair"]).says("repaired  ");
+            site.verify();
+        }
+        site.flip(victim, bit);
+    }
+
+    fn check(&mut self, action: &Action) {
+        let (site, model) = (&self.site, &mut self.model);
+        assert_eq!(site.contents(), contents_of(&model.rows), "after {action:?}");
+        model.versions.insert(site.info_brief()["version"].as_u64().unwrap(), model.rows.clone());
+        let may_free = matches!(action, Action::Step("cleanup") | Action::KillCleanup(_) | Action::Rebuild);
+        if let Some(tagged) = model.tagged.filter(|_| may_free) {
+            assert_eq!(site.contents_of(&["--version", "kept"]), contents_of(&model.versions[&tagged]));
+        }
+    }
 }
 
 #[test]
 fn the_table_follows_the_model() {
-    seeded(10).run(&proptest::collection::vec(action(), 45), play).unwrap();
+    let play = |actions: Vec<Action>| {
+        let mut game = Game { site: Site::new(RECIPE), model: Model::default() };
+        actions.into_iter().for_each(|action| game.play(action));
+        Ok(())
+    };
+    seeded(10).run(&proptest::collection::vec(action(), 55), play).unwrap();
 }

@@ -65,8 +65,7 @@ fn every_pair_at(stage: &str) {
     site.rename(TABLE, "start.lance");
     for (held, _) in OPERATIONS {
         for (other, _) in OPERATIONS {
-            Outcome::of(std::process::Command::new("cp").arg("-r").args([site.path("start.lance"), site.path(TABLE)]))
-                .exits(0);
+            site.copy("start.lance", TABLE);
             let stage = if held == "cleanup" && stage == "manifest-written" { "before-cleanup" } else { stage };
             interleave(&site, stage, [held, other], holding([("a", 1), ("b", 2), ("c", 3)]));
             site.remove(TABLE);

@@ -82,3 +82,53 @@ fn an_allowed_failure_does_not_excuse_losing_the_last_good_copy() {
     site.ndkeep(&REBUILD).exits(1).says("--force");
     assert_eq!(site.contents(), holding([("a", 1), ("b", 2)]));
 }
+
+#[test]
+fn a_row_whose_file_the_recipe_does_not_take_needs_force_and_is_counted() {
+    for options in
+        ["files: in/a", "files: 'in/*', exclude: b", "files: 'in/*', allowed_failures: 1, read: {require: X}"]
+    {
+        let site = Site::loaded(INGEST, [("b", 2)]);
+        site.typed_profile("in/a", "double", 1, "X");
+        site.run().exits(0);
+        site.recipe(&format!("steps: [ingest: {{{options}}}]"));
+        site.ndkeep(&REBUILD).exits(1).says("1 dataset(s)").says("such as b").says("--force");
+        let files = site.run_with(&["--rebuild", "--force"]).exits(0).files();
+        assert!(files.contains(&"in/b removed".into()), "{files:?}");
+        assert_eq!(site.contents(), holding([("a", 1)]));
+    }
+}
+
+#[test]
+fn a_restored_row_and_an_unlisted_correction_need_force() {
+    let site = Site::loaded(SYNC, [("a", 1), ("b", 2)]);
+    site.profile("in/b", 9);
+    site.run().exits(0);
+    site.on_table("restore", &["1"]).exits(0);
+    site.profile("fix/a", 3);
+    site.recipe("steps: [correct: {files: 'fix/*'}]");
+    site.run().exits(0);
+    site.recipe("steps: [sync: {files: 'in/*', exclude: b}]");
+    site.ndkeep(&REBUILD).exits(1).says("such as a, b");
+    assert_eq!(site.contents(), holding([("a", 3), ("b", 2)]));
+}
+
+#[test]
+fn new_keys_and_renamed_files_need_no_force() {
+    let site = Site::loaded(INGEST, [("a", 1), ("b", 2)]);
+    site.rename("in/b", "in/c");
+    site.recipe(&format!("read: {{key: '{{{{ file.path }}}}'}}\n{INGEST}"));
+    site.ndkeep(&REBUILD).exits(0).lists(&["in/a added", "in/c added"]);
+}
+
+#[test]
+fn the_hint_for_a_type_that_a_faulty_file_has_fixed_leads_to_the_way_out() {
+    let site = Site::new(SYNC);
+    let write =
+        |path, units| site.netcdf(path, "classic", &format!("variables: int t; t:units = \"{units}\"; data: t = 1;"));
+    write("in/a", "days sincd 1950-01-01");
+    write("in/b", "days since 1950-01-01");
+    site.run().exits(3).lists(&["in/a added", "in/b type_conflict"]).says("--rebuild");
+    write("in/a", "days since 1950-01-01");
+    site.ndkeep(&REBUILD).exits(0).lists(&["in/a added", "in/b added"]);
+}

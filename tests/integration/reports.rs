@@ -68,3 +68,15 @@ fn names_and_attributes_stay_text() {
         outcome.says("(b)\\n\\u{1b}[31m").omits("\u{1b}");
     }
 }
+
+#[test]
+fn a_failure_that_is_allowed_does_not_fail_a_junit_build() {
+    for (allowed, code) in [(1, 0), (0, 3)] {
+        let site = Site::new(&format!("steps: [ingest: {{files: 'in/*', allowed_failures: {allowed}}}]"));
+        site.write("in/empty", "");
+        site.run_with(&["--report", "junit.xml"]).exits(code);
+        let report = site.text("junit.xml");
+        assert_eq!((report.contains("<failure"), report.contains("<skipped")), (allowed == 0, allowed == 1));
+        assert!(report.contains("the file is empty"), "{report}");
+    }
+}

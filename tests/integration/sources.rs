@@ -74,35 +74,6 @@ fn a_file_that_changes_while_it_is_read_waits() {
 }
 
 #[test]
-fn the_done_list_names_only_what_the_table_holds() {
-    let site = Site::new("steps: [ingest: {files: 'in/*'}, correct: {files: 'fix/*'}]");
-    site.profile("in/a.nc", 1);
-    site.profile("in/b.nc", 2);
-    site.write("in/c.nc", "");
-    site.profile("fix/a.nc", 3);
-    let expected = format!("{}\n{}\n", site.path("fix/a.nc").display(), site.path("in/b.nc").display());
-    for _ in 0..2 {
-        site.run_with(&["--done-list", "done.txt"]).exits(3);
-        assert_eq!(site.text("done.txt"), expected);
-    }
-    site.recipe("steps: [oops]");
-    site.run_with(&["--done-list", "done.txt"]).exits(2);
-    assert_eq!(site.text("done.txt"), "");
-}
-
-#[test]
-fn the_done_list_keeps_a_correction_whose_rival_would_take_its_place() {
-    let site = Site::new("steps: [correct: {files: 'in/*'}, correct: {files: 'fix/*'}]");
-    site.profile("in/a.nc", 1);
-    site.profile("fix/a.nc", 2);
-    site.run_with(&["--done-list", "done.txt"]).exits(0);
-    assert_eq!(site.text("done.txt"), "");
-    site.remove("in/a.nc");
-    site.run_with(&["--done-list", "done.txt"]).exits(0);
-    assert!(site.text("done.txt").ends_with("fix/a.nc\n"));
-}
-
-#[test]
 fn a_named_file_that_is_missing_gets_a_warning() {
     Site::new("steps: [ingest: {files: in/typo.nc}]").run().exits(0).says("has no file typo.nc");
 }

@@ -71,3 +71,17 @@ fn a_file_that_fails_in_a_late_slab_leaves_no_rows() {
     site.run().exits(3).lists(&["in/a corrupt", "in/b added"]);
     assert_eq!(site.names(&[]), ["b"; 4]);
 }
+
+#[test]
+fn a_dimension_that_no_file_has_gives_a_warning() {
+    let site = Site::new(&format!("read: {{split: {{depth: 1, tiem: 1}}}}\n{INGEST}"));
+    site.profile("in/a", 1);
+    site.ndkeep(&["plan", "recipe.yaml", "--read"]).exits(0).says("dimension tiem").omits("dimension depth");
+    site.run().exits(0).says("dimension tiem").omits("dimension depth");
+    // The files of earlier days had it.
+    site.netcdf("in/b", "classic", "variables: int v; data: v = 1;");
+    site.run().exits(0).omits("dimension depth");
+    site.recipe(&format!("read: {{split: {{tiem: 1}}, max_dataset_size: 10B}}\n{INGEST}"));
+    site.profile("in/c", 1);
+    site.run().exits(3).says("it has no dimension tiem");
+}

@@ -82,3 +82,31 @@ fn a_shard_takes_and_removes_only_its_own_keys() {
     site.run_with(&["--shard", "0/2"]).exits(2);
     site.run_with(&["--shard", "1/2", "--rebuild"]).exits(2);
 }
+
+#[test]
+fn the_files_behind_a_link_to_nowhere_are_not_gone() {
+    for patterns in ["'in/**/*.nc'", "['in/*.nc', 'in/disk/*.nc'], optional: true"] {
+        let site = Site::loaded(&format!("steps: [sync: {{files: {patterns}}}]"), [("a.nc", 1)]);
+        site.profile("disk/b.nc", 2);
+        std::os::unix::fs::symlink("../disk", site.path("in/disk")).unwrap();
+        site.run().exits(0).lists(&["in/disk/b.nc added"]);
+        site.rename("disk", "unmounted");
+        site.run_idle().exits(0).says("such as in/disk/b.nc").says("--force");
+        site.run_with(&["--force"]).exits(0).lists(&["in/disk/b.nc removed"]);
+    }
+}
+
+#[test]
+fn an_excluded_folder_need_not_be_readable() {
+    for (exclude, code) in [("in/x", 0), ("x", 0), ("'in/x/**'", 0), ("'**/x/**'", 0), ("'in/x/*.tmp'", 1)] {
+        let site = Site::loaded("steps: [sync: {files: 'in/**'}]", [("a.nc", 1), ("x/b.nc", 2)]);
+        site.recipe(&format!("steps: [sync: {{files: 'in/**', exclude: {exclude}}}]"));
+        let set_mode =
+            |mode| std::fs::set_permissions(site.path("in/x"), std::fs::Permissions::from_mode(mode)).unwrap();
+        set_mode(0o0);
+        let outcome = site.run_unprivileged();
+        set_mode(0o755);
+        outcome.exits(code);
+        assert_eq!(site.contents().len(), 2);
+    }
+}

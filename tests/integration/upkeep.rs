@@ -23,6 +23,8 @@ fn backdate(site: &Site, version: u64, days: i64) {
     let mut bytes = site.read(&path);
     let at = bytes.windows(5).position(|window| window == varint(seconds)).unwrap();
     bytes[at..at + 5].copy_from_slice(&varint(seconds - days * 86_400));
+    // Without its mark, the manifest passes for another writer's, which has no checksum.
+    bytes[0] = 0;
     site.write(path, bytes);
 }
 
@@ -96,4 +98,11 @@ fn a_failed_check_stops_the_later_steps_and_names_the_datasets() {
         site.run().exits(code).says(said);
         assert_eq!(site.on_table("tag", &[]).stdout.contains("checked"), code == 0);
     }
+}
+
+#[test]
+fn min_datasets_counts_a_split_file_once() {
+    let site = Site::loaded(&format!("read: {{split: {{depth: 1}}}}\n{INGEST}"), [("a.nc", 1)]);
+    site.recipe("steps: [check: {min_datasets: 2}]");
+    site.run().exits(1).says("has 1 dataset(s)");
 }

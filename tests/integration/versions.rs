@@ -78,3 +78,18 @@ fn verify_finds_changed_sources_and_damaged_data() {
     site.files("t.lance/data").iter().for_each(|file| site.write(file, "junk"));
     site.on_table("verify", &[]).exits(1).says("cannot be read");
 }
+
+#[test]
+fn delete_refuses_to_take_a_value_in_a_sibling_for_null() {
+    let site = Site::new(&format!("table: {{uri: {TABLE}, casting: rescue}}\n{INGEST}"));
+    site.netcdf("in/number", "netCDF-4", "variables: int v; :qc = 1; data: v = 1;");
+    site.netcdf("in/text", "netCDF-4", r#"variables: string v; :qc = "good"; data: v = "x";"#);
+    site.netcdf("in/without", "netCDF-4", "variables: int other; data: other = 1;");
+    site.run().exits(0);
+    for filter in ["__global_attrs__.qc IS NULL", "v IS NULL", "(v.values[1] = 1) IS NOT TRUE"] {
+        site.on_table("delete", &["--filter", filter]).exits(2).says("text matches, but has a value in");
+    }
+    site.on_table("delete", &["--filter", "v IS NULL AND `v%:utf8` IS NULL"]).exits(0);
+    site.on_table("delete", &["--filter", "__global_attrs__.qc = 1"]).exits(0);
+    assert_eq!(site.names(&[]), ["text"]);
+}

@@ -13,8 +13,8 @@ PROJECT = Path(__file__).resolve().parents[2]
 EXECUTABLE = os.environ["NDKEEP_EXECUTABLE"]
 
 
-def cli(*arguments, code=0, **options):
-    done = subprocess.run([EXECUTABLE, *map(str, arguments)], capture_output=True, text=True, **options)
+def cli(*arguments, code=0, text=True, **options):
+    done = subprocess.run([EXECUTABLE, *map(str, arguments)], capture_output=True, text=text, **options)
     assert code is None or done.returncode == code, done.stdout + done.stderr
     return done
 

@@ -47,3 +47,9 @@ def test_a_lost_workers_shard_is_run_again(client, folder):
         report = running.result()
     assert (report.status, report.counts.added + report.counts.unchanged) == ("ok", 12)
     assert rows() == rows("alone.lance")
+
+
+def test_the_clients_own_time_reaches_the_workers(client, monkeypatch):
+    monkeypatch.setenv("NDKEEP_NOW", "2020-01-31T06:00:00Z")
+    ndkeep.run(recipe(read={"attributes": {"day": "{{ today }}"}}), client=client).raise_for_status()
+    assert {row["attrs"]["day"] for row in rows().values()} == {"2020-01-31"}

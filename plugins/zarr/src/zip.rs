@@ -17,6 +17,8 @@ use crate::listed::Objects;
 
 /// A header's name, extra field and comment may each take 64 KiB.
 const HEADER_BYTES: usize = 256 << 10;
+/// Deflate cannot pack more than this into a byte.
+const MAX_DEFLATE_RATIO: u64 = 1032;
 const BLOCK_BYTES: usize = 256 << 10;
 /// A compressed member is inflated whole, however little of it is wanted.
 const MAX_INFLATED_BYTES: u64 = 4 << 30;
@@ -176,14 +178,18 @@ impl Member {
         let size = record.uncompressed_size_hint();
         let obstacle = obstacle(record);
         let is_stored = method == CompressionMethod::STORE && obstacle.is_none();
-        if end > archive.directory_offset() || is_stored && end - start != size {
+        let is_deflated = method == CompressionMethod::DEFLATE;
+        if end > archive.directory_offset()
+            || is_stored && end - start != size
+            || is_deflated && size / MAX_DEFLATE_RATIO > end - start
+        {
             return Err("its size is wrong".into());
         }
         Ok(Self {
             place: start..end,
             size,
             crc: record.crc32(),
-            is_deflated: method == CompressionMethod::DEFLATE,
+            is_deflated,
             obstacle,
             is_verified: AtomicBool::new(false),
         })

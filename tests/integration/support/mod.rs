@@ -96,6 +96,16 @@ impl Site {
         fs::rename(self.path(from), self.path(to)).unwrap();
     }
 
+    pub fn copy(&self, from: &str, to: &str) {
+        Outcome::of(Command::new("cp").arg("-r").args([self.path(from), self.path(to)])).exits(0);
+    }
+
+    pub fn flip(&self, path: &Path, bit: usize) {
+        let mut bytes = fs::read(path).unwrap();
+        bytes[bit / 8] ^= 1 << (bit % 8);
+        self.write(path, bytes);
+    }
+
     pub fn set_age(&self, path: impl AsRef<Path>, age: Duration) {
         fs::File::open(self.path(path)).unwrap().set_modified(SystemTime::now() - age).unwrap();
     }
@@ -205,8 +215,14 @@ impl Site {
     /// Each profile's mark. A file that is there twice, or a value in another's column, fails the test.
     #[track_caller]
     pub fn contents(&self) -> BTreeMap<String, i64> {
+        self.contents_of(&[])
+    }
+
+    /// The same for a scan with these arguments.
+    #[track_caller]
+    pub fn contents_of(&self, arguments: &[&str]) -> BTreeMap<String, i64> {
         let mut contents = BTreeMap::new();
-        for row in self.scan(&[]) {
+        for row in self.scan(arguments) {
             let first = |variable: &Value| variable["values"][0].as_f64().unwrap() as i64;
             let mark = first(&row["variables"]["TEMP"]);
             assert!(row["variables"].as_object().unwrap().values().all(|variable| first(variable) == mark), "{row}");
@@ -217,6 +233,11 @@ impl Site {
 
     pub fn info(&self) -> Value {
         self.on_table("info", &["--json"]).exits(0).json()
+    }
+
+    /// What the manifest alone tells.
+    pub fn info_brief(&self) -> Value {
+        self.on_table("info", &["--brief"]).exits(0).json()
     }
 
     pub fn history(&self) -> Vec<Value> {

@@ -28,13 +28,19 @@ pub fn is_running(process: &str) -> bool {
 
 impl Site {
     pub fn pause(&self, stage: &str, arguments: &[&str]) -> Paused {
+        self.pause_if_reached(stage, arguments).unwrap_or_else(|outcome| panic!("it ended before {stage}: {outcome:?}"))
+    }
+
+    pub fn pause_if_reached(&self, stage: &str, arguments: &[&str]) -> Result<Paused, Outcome> {
         let marker = self.path(format!("paused-{}", uuid::Uuid::new_v4()));
         let mut command = self.command(arguments);
         command.env("NDKEEP_PAUSE", format!("{stage}:{}", marker.display()));
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         wait_until(|| marker.exists() || child.try_wait().unwrap().is_some());
-        assert!(marker.exists(), "it ended before {stage}: {:?}", Outcome::from(child.wait_with_output().unwrap()));
-        Paused { child: Some(child), marker }
+        if !marker.exists() {
+            return Err(child.wait_with_output().unwrap().into());
+        }
+        Ok(Paused { child: Some(child), marker })
     }
 }
 
