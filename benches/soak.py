@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Kills runs at random and races pairs of them, while a reader scans. Exits 1 if anything is lost or doubled."""
+"""Kills and races commands at random, and flips bits, while a reader scans. Exits 1 if anything is lost or doubled."""
 
 import argparse
 import json
+import os
 import random
 import subprocess
 import tempfile
@@ -16,87 +17,212 @@ from measuring import EXECUTABLE, remove, size, write_recipe
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="at least 1,000 NetCDF files that have TEMP")
-parser.add_argument("--kills", type=int, default=200)
-parser.add_argument("--races", type=int, default=50)
+parser.add_argument("--kills", type=int, default=600)
+parser.add_argument("--races", type=int, default=400)
+parser.add_argument("--flips", type=int, default=50)
 parser.add_argument("--seed", type=int, default=1)
 arguments = parser.parse_args()
 rng, pool, tally = random.Random(arguments.seed), sorted(arguments.folder.rglob("*.nc")), Counter()
 scratch = Path(tempfile.mkdtemp())
-print(f"After a failure, the table stays in {scratch}")
+print(f"After a failure, the table stays in {scratch}", flush=True)
 folder, table = scratch / "in", scratch / "table.lance"
 folder.mkdir()
-mirror = {"sync": {"files": "*.nc", "commit_every": 10, "max_removed": 1000}}
-steps = [mirror, {"compact": {"target_fragment_size": "4MiB"}}, {"cleanup": {"older_than": "30s"}}]
-recipe = write_recipe(scratch / "recipe.yaml", folder, table, *steps)
+mirror = {"sync": {"files": "*.nc", "commit_every": 5, "max_removed": 1000}}
+steps = [mirror, {"compact": {"target_fragment_size": "2MiB"}}, {"cleanup": {"older_than": "5s"}}]
+RUN = ["run", write_recipe(scratch / "recipe.yaml", folder, table, *steps)]
+CLEAN = ["run", write_recipe(scratch / "clean.yaml", folder, table, {"cleanup": {"older_than": "0s"}})]
+REBUILD = ["run", write_recipe(scratch / "rebuild.yaml", folder, table, {"sync": {"files": "*.nc"}}), "--rebuild"]
 # These are replaced but never removed, so every version has them.
-lasting = {f"lasting{number}.nc" for number in range(300)}
+lasting = {f"lasting{number}.nc" for number in range(100)}
+# The reader waits while a bit is flipped.
+undamaged = threading.Lock()
+# The only ways in which a command may give up when it meets another.
+FAIR_REFUSALS = ["has been cleaned up", "a cleanup is freeing", "another writer changed", "would lose or revert"]
+
+
+def start(*words):
+    return subprocess.Popen([EXECUTABLE, *map(str, words)], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+
+
+def finish(process, refusals=()):
+    """Gives the output, or None if the command was killed or gave up in one of these ways."""
+    output, errors = process.communicate()
+    if process.returncode == -9 or (process.returncode in (1, 2) and any(words in errors for words in refusals)):
+        return None
+    assert process.returncode == 0, f"{process.args}\n{output[-2000:]}{errors}"
+    assert "is left out" not in errors, f"a version cannot be read: {errors}"
+    return output
 
 
 def call(*words):
-    done = subprocess.run([EXECUTABLE, *map(str, words)], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
-    return done.stdout
+    return finish(start(*words))
 
 
-def start():
-    return subprocess.Popen([EXECUTABLE, "run", recipe], stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+def versions():
+    return [entry["version"] for entry in json.loads(call("history", table, "--json"))]
 
 
-def scan():
-    lines = call("scan", table, "--project=TEMP", "--json").splitlines()
-    names = [json.loads(line)["attrs"]["source_file"] for line in lines]
-    assert len(names) == len(set(names)), "a dataset is doubled"
-    assert lasting <= set(names), "a dataset is missing"
-    return set(names)
+def newest():
+    return json.loads(call("info", table, "--brief"))["version"]
+
+
+def contents(version):
+    """Each dataset's temperatures, or None if a cleanup has freed the version meanwhile."""
+    scan = start("scan", table, "--project=TEMP", "--json", f"--version={version}")
+    output, errors = scan.communicate()
+    if scan.returncode != 0:
+        assert isinstance(version, int) and version not in versions(), errors
+        return None
+    rows = [json.loads(line) for line in output.splitlines()]
+    found = {row["attrs"]["source_file"]: row["variables"]["TEMP"]["values"] for row in rows}
+    assert len(found) == len(rows), "a dataset is doubled"
+    assert lasting <= set(found), "a dataset is missing"
+    return found
 
 
 def change_files():
-    for path in rng.sample(passing := sorted(folder.glob("passing*")), len(passing) // 10):
+    for path in rng.sample(passing := sorted(folder.glob("passing*")), len(passing) // 5):
         path.unlink()
-    for name in [*rng.sample(sorted(lasting), 10), *(f"passing{rng.randrange(10**9)}.nc" for _ in range(20))]:
+    for name in [*rng.sample(sorted(lasting), 5), *(f"passing{rng.randrange(10**9)}.nc" for _ in range(10))]:
         (folder / name).write_bytes(rng.choice(pool).read_bytes())
 
 
-def check():
-    assert scan() == {path.name for path in folder.iterdir()}
-    call("verify", table, "--recipe", recipe)
+def catch_up():
+    """Runs the recipe to its end, and compares the table with the files."""
+    call(*RUN)
+    assert set(contents(newest())) == {path.name for path in folder.iterdir()}
+    call("verify", table, "--recipe", RUN[1])
     tally["comparisons with the sources"] += 1
 
 
-def read_until(finished):
-    while not finished.is_set():
-        scan()
-        tally["scans"] += 1
+class Play:
+    """Draws commands, and checks what each has promised once it has ended."""
+
+    def __init__(self):
+        self.tagged = None
+        self.seconds = {}
+
+    def draw(self, kind):
+        """Gives a command, and a function to call if it succeeds."""
+        if kind in ("restore", "tag"):
+            version = rng.choice(versions())
+            expected = contents(version)
+            if kind == "tag":
+                self.tagged = None
+                return ["tag", table, "kept", "--move", f"--version={version}"], lambda _: self.keep(expected)
+            return ["restore", table, version, "--json"], lambda output: self.compare(output, expected)
+        if kind == "delete":
+            doomed = f"__stats__source.key LIKE 'passing{rng.randrange(1, 10)}%'"
+            return ["delete", table, "--filter", doomed], lambda _: None
+        return {"run": RUN, "cleanup": CLEAN, "rebuild": REBUILD}[kind], lambda _: None
+
+    def keep(self, expected):
+        self.tagged = expected
+
+    def compare(self, output, expected):
+        assert contents(json.loads(output)["version"]) in (expected, None), "a restore gave other datasets"
+
+    def check(self):
+        assert contents(newest()) is not None
+        assert self.tagged is None or contents("kept") == self.tagged, "the tagged version has changed"
+
+    def prepare(self, kinds):
+        # Without a change, a rebuild has nothing to lose and may be swapped in.
+        if "rebuild" in kinds and rng.random() < 0.5:
+            call(*RUN)
+        else:
+            change_files()
+        if "cleanup" in kinds and len(versions()) < 3:
+            call(*RUN)
+
+    def kill(self):
+        kind = rng.choice(["run"] * 5 + ["cleanup"] * 3 + ["restore", "tag", "delete", "rebuild"])
+        self.prepare([kind])
+        command, succeeded = self.draw(kind)
+        started, process = time.monotonic(), start(*command)
+        if kind == "cleanup":
+            wait_for_claim(process)
+            time.sleep(rng.uniform(0, 0.004))
+            process.kill()
+        elif kind in self.seconds and rng.random() < 0.95:
+            time.sleep(rng.uniform(0, self.seconds[kind]))
+            process.kill()
+        output = finish(process, FAIR_REFUSALS if kind == "rebuild" else ())
+        if process.returncode == -9:
+            tally.update(["kills", f"kills of {kind}"])
+        else:
+            self.seconds[kind] = time.monotonic() - started
+        if output is not None:
+            succeeded(output)
+
+    def race(self):
+        kinds = [rng.choice(["run", "restore", "tag", "delete", "rebuild"]), rng.choice(["run", "cleanup", "cleanup"])]
+        rng.shuffle(kinds)
+        self.prepare(kinds)
+        drawn, processes = [self.draw(kind) for kind in kinds], []
+        for command, _ in drawn:
+            processes.append(start(*command))
+            time.sleep(rng.uniform(0, 0.02))
+        may_refuse = [FAIR_REFUSALS if kind in ("restore", "tag", "rebuild") else () for kind in kinds]
+        outputs = [finish(process, refusals) for process, refusals in zip(processes, may_refuse, strict=True)]
+        for kind, (_, succeeded), output in zip(kinds, drawn, outputs, strict=True):
+            tally[f"raced {kind}, {'refused' if output is None else 'done'}"] += 1
+            if output is not None:
+                succeeded(output)
+        tally["races"] += 1
+
+    def flip(self):
+        catch_up()
+        expected = contents(newest())
+        # A cleanup leaves just the files that matter.
+        call(*CLEAN)
+        victims = [*(table / "data").iterdir(), *(table / "_deletions").glob("*"), min((table / "_versions").iterdir())]
+        victim = rng.choice(victims)
+        sound = victim.read_bytes()
+        position = rng.randrange(len(sound))
+        with undamaged:
+            victim.write_bytes(
+                sound[:position] + bytes([sound[position] ^ 1 << rng.randrange(8)]) + sound[position + 1 :]
+            )
+            is_found = finish(start("verify", table), ["--repair", "damaged", "torn"]) is None
+            if is_found:
+                call("verify", table, "--recipe", RUN[1], "--repair")
+            assert contents(newest()) == expected
+            # Earlier versions share the file.
+            victim.write_bytes(sound)
+        tally.update(
+            ["flips", "flips found and repaired" if is_found else "flips that the newest version does not see"]
+        )
+
+
+def wait_for_claim(cleanup):
+    """A cleanup says that it is about to remove versions, and is then at its most delicate."""
+    writers = table / "_ndkeep/writers"
+    earlier = set(os.listdir(writers))
+    while cleanup.poll() is None and not any(".frees" in name for name in set(os.listdir(writers)) - earlier):
+        time.sleep(0.0002)
 
 
 def soak():
-    while tally["kills"] < arguments.kills:
-        change_files()
-        started = time.monotonic()
-        call("run", recipe)
-        length = time.monotonic() - started
-        check()
-        for _ in range(min(10, arguments.kills - tally["kills"])):
-            change_files()
-            run = start()
-            time.sleep(rng.uniform(0, length))
-            run.kill()
-            output = run.communicate()[0]
-            assert run.returncode in (0, -9), output
-            tally["kills" if run.returncode else "runs that ended before their kill"] += 1
-    for _ in range(arguments.races):
-        change_files()
-        runs = [start(), time.sleep(rng.uniform(0, 0.1)) or start()]
-        for run in runs:
-            output = run.communicate()[0]
-            assert run.returncode == 0, output
-        tally["races"] += 1
-        check()
+    play = Play()
+    wanted = {play.kill: "kills", play.race: "races", play.flip: "flips"}
+    while any(weights := [max(0, getattr(arguments, name) - tally[name]) for name in wanted.values()]):
+        rng.choices(list(wanted), weights)[0]()
+        play.check()
+        if rng.random() < 0.1:
+            catch_up()
+    catch_up()
+
+
+def read_until(finished):
+    while not finished.wait(0.2):
+        with undamaged:
+            tally["scans" if contents(newest()) else "scans whose version was freed"] += 1
 
 
 for name in sorted(lasting):
     (folder / name).write_bytes(rng.choice(pool).read_bytes())
-call("run", recipe)
+call(*REBUILD)
 with ThreadPoolExecutor() as threads:
     reader = threads.submit(read_until, finished := threading.Event())
     try:
@@ -104,8 +230,9 @@ with ThreadPoolExecutor() as threads:
     finally:
         finished.set()
     reader.result()
-    call("run", write_recipe(recipe, folder, table, {"cleanup": {"older_than": "0s"}}))
-    info = json.loads(call("info", table, "--json"))
-    tally.update({"versions": info["version"], "stray bytes after cleanup": size(table / "data") - info["bytes"]})
+finish(start("tag", table, "kept", "--remove"), ["no tag"])
+call(*CLEAN)
+info = json.loads(call("info", table, "--json"))
+tally.update({"versions": info["version"], "stray bytes after cleanup": size(table / "data") - info["bytes"]})
 remove(scratch)
-print(*(f"{count} {name}" for name, count in tally.items()), sep="\n")
+print(*(f"{tally[name]} {name}" for name in sorted(tally)), sep="\n")
