@@ -119,6 +119,10 @@ class Play:
     def keep(self, expected):
         self.tagged = expected
 
+    def remove_tag(self):
+        self.tagged = None
+        finish(start("tag", table, "kept", "--remove"), ["no tag"])
+
     def compare(self, output, expected):
         assert contents(json.loads(output)["version"]) in (expected, None), "a restore gave other datasets"
 
@@ -174,7 +178,8 @@ class Play:
     def flip(self):
         catch_up()
         expected = contents(newest())
-        # A cleanup leaves just the files that matter.
+        # Without the tag, a cleanup leaves just the newest version's files.
+        self.remove_tag()
         call(*CLEAN)
         victims = [*(table / "data").iterdir(), *(table / "_deletions").glob("*"), min((table / "_versions").iterdir())]
         victim = rng.choice(victims)
@@ -191,7 +196,7 @@ class Play:
             # Earlier versions share the file.
             victim.write_bytes(sound)
         tally.update(
-            ["flips", "flips found and repaired" if is_found else "flips that the newest version does not see"]
+            ["flips", "flips found and repaired" if is_found else "harmless flips"]
         )
 
 
@@ -212,6 +217,7 @@ def soak():
         if rng.random() < 0.1:
             catch_up()
     catch_up()
+    play.remove_tag()
 
 
 def read_until(finished):
@@ -230,7 +236,6 @@ with ThreadPoolExecutor() as threads:
     finally:
         finished.set()
     reader.result()
-finish(start("tag", table, "kept", "--remove"), ["no tag"])
 call(*CLEAN)
 info = json.loads(call("info", table, "--json"))
 tally.update({"versions": info["version"], "stray bytes after cleanup": size(table / "data") - info["bytes"]})

@@ -127,7 +127,7 @@ fn write(verified: &Verified, out: &mut Out) -> std::io::Result<()> {
     if let Some((compared, rest)) = verified.compared.zip(verified.without_file) {
         writeln!(out, "Compared {compared} file(s) with their rows; {rest} key(s) have no listed file.")?;
     }
-    writeln!(out, "{} of the table's files have no checksum.", verified.files_without_checksum)?;
+    writeln!(out, "Files without a checksum: {}.", verified.files_without_checksum)?;
     let Verified { version, datasets, problems, .. } = verified;
     writeln!(out, "Version {version}: {datasets} dataset(s), {} problem(s).", problems.len())
 }

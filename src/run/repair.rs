@@ -64,6 +64,9 @@ pub fn repair(
     let snapshot = if has_lost_version { table.current.clone() } else { Some(table.snapshot()?) };
     let findings = snapshot.as_ref().map(Snapshot::verify).transpose()?.unwrap_or_default();
     let salvage = snapshot.as_ref().map(Salvage::of).transpose()?.unwrap_or_default();
+    if let Some(row) = salvage.unnamed.iter().find(|row| !findings.is_damaged(row)) {
+        return Err(Error::stopped(format!("{row} could be read only some of the time")).hint("run the repair again"));
+    }
     let result = Repaired { mended, ..Repaired::default() };
     let mut repair = Repair {
         recipe,

@@ -89,6 +89,7 @@ pub enum Fault {
     Missing,
     WrongSize,
     WrongChecksum,
+    BadSectors,
 }
 
 impl std::fmt::Display for Damage {
@@ -97,6 +98,7 @@ impl std::fmt::Display for Damage {
             Fault::Missing => "is missing",
             Fault::WrongSize => "is damaged: it has the wrong size",
             Fault::WrongChecksum => "is damaged: its checksum is wrong",
+            Fault::BadSectors => "is damaged: the disk fails to read it",
         };
         write!(f, "{} {fault}", self.path)
     }
@@ -106,6 +108,11 @@ impl From<Damage> for Error {
     fn from(damage: Damage) -> Self {
         Error::stopped(damage).hint(REPAIR_HINT)
     }
+}
+
+fn is_disk_failure(error: &(dyn std::error::Error + 'static)) -> bool {
+    let mut causes = std::iter::successors(Some(error), |error| error.source());
+    causes.any(|cause| cause.downcast_ref::<io::Error>().is_some_and(|cause| cause.raw_os_error() == Some(libc::EIO)))
 }
 
 impl Snapshot {
@@ -128,19 +135,24 @@ impl Snapshot {
         for start in (0..size).step_by(PIECE_BYTES as usize) {
             check_interrupt()?;
             let piece = start..size.min(start + PIECE_BYTES);
-            checksum.add(&block_on(patiently(|| objects.get_range(&path, piece.clone())))?);
+            match block_on(patiently(|| objects.get_range(&path, piece.clone()))) {
+                Ok(bytes) => checksum.add(&bytes),
+                Err(object_store::Error::NotFound { .. }) => return damage(Fault::Missing),
+                Err(error) if is_disk_failure(&error) => return damage(Fault::BadSectors),
+                Err(error) => return Err(error.into()),
+            }
         }
         if checksum.finish() == record.checksum { Ok(None) } else { damage(Fault::WrongChecksum) }
     }
 
+    /// An error means that a file could not be looked at, which says nothing about its state.
+    pub(super) fn first_damage(&self, fragment: &Fragment) -> Result<Option<Damage>> {
+        records::all_files(fragment).find_map(|file| self.damage_to(&file).transpose()).transpose()
+    }
+
     /// Comes before rows are copied or relied on. A copy would give damaged values a checksum that fits them.
     pub(super) fn ensure_intact(&self, fragment: &Fragment) -> Result<()> {
-        for file in records::all_files(fragment) {
-            if let Some(damage) = self.damage_to(&file)? {
-                return Err(damage.into());
-            }
-        }
-        Ok(())
+        self.first_damage(fragment)?.map_or(Ok(()), |damage| Err(damage.into()))
     }
 
     /// Whether the files of the fragment with this id are as they were written, as far as that can be known.

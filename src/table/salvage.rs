@@ -2,6 +2,7 @@
 
 use lance_table::format::Fragment;
 
+use super::guard::guarded_work;
 use super::ledger::{Identity, Keys};
 use super::{Address, Ledger, Snapshot};
 use crate::error::{ErrorKind, Result};
@@ -37,7 +38,7 @@ fn identities(snapshot: &Snapshot, keys: &Keys, fragment: &Fragment, rows: &[u32
     if let Some(mut all) = snapshot.store.spare_keys(fragment) {
         return Ok(Some(rows.iter().map(|&row| all[row as usize].take()).collect()));
     }
-    unless_damaged(snapshot.ensure_intact(fragment).and_then(|()| keys.read(fragment, rows)))
+    unless_damaged(snapshot.ensure_intact(fragment).and_then(|()| guarded_work(|| keys.read(fragment, rows))))
 }
 
 fn unless_damaged<T>(read: Result<T>) -> Result<Option<T>> {

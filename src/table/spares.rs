@@ -20,18 +20,21 @@ use crate::error::Result;
 
 pub const SPARES: &str = "_ndkeep/spares";
 /// As `Store::read_own` names it.
-pub const NEWEST_MANIFEST: &str = "spares/newest.manifest";
+pub const NEWEST_MANIFEST: &str = "spares/newest-manifest";
 
 /// The name of the spare of a data or deletion file, as `Store::read_own` takes it.
 pub fn name_for(path: &str) -> String {
-    format!("spares/{}", path.rsplit('/').next().unwrap_or(path))
+    match path.strip_prefix("data/") {
+        Some(name) => format!("spares/{name}.keys"),
+        None => format!("spares/{}", path.trim_start_matches("_deletions/")),
+    }
 }
 
 /// The path of the data or deletion file that the spare of this name belongs to.
 pub fn owner_of(name: &str) -> Option<String> {
-    match name.rsplit_once('.')?.1 {
-        "lance" => Some(format!("data/{name}")),
-        "arrow" | "bin" => Some(format!("_deletions/{name}")),
+    match name.rsplit_once('.')? {
+        (data_file, "keys") => Some(format!("data/{data_file}")),
+        (_, "arrow" | "bin") => Some(format!("_deletions/{name}")),
         _ => None,
     }
 }

@@ -6,6 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
 use super::checksums::Fault;
+use super::guard::guarded_work;
 use super::names::{self, SOURCE, VALUES};
 use super::snapshot::{BatchLimits, Projection};
 use super::tags::{Tag, damaged_tag};
@@ -87,8 +88,11 @@ impl Snapshot {
             let unrecorded = records::all_files(fragment).filter(|file| !self.records().contains_key(&file.path));
             findings.files_without_checksum += unrecorded.count();
             // A damaged file is not decoded: that could take any amount of time and memory.
-            let checked = self.ensure_intact(fragment);
-            match checked.and_then(|()| self.verify_rows(fragment, &everything, &mut parts, &mut findings)) {
+            let checked = match self.first_damage(fragment)? {
+                Some(damage) => Err(damage.into()),
+                None => guarded_work(|| self.verify_rows(fragment, &everything, &mut parts, &mut findings)),
+            };
+            match checked {
                 Err(error) if error.kind == ErrorKind::Stopped => self.note_damage(fragment, error, &mut findings),
                 other => other?,
             }

@@ -206,7 +206,7 @@ fn a_rebuild_mends_a_lost_data_file_and_needs_force_only_for_what_it_loses() {
             site.run_with(&["--rebuild", "--force"]).exits(0);
         }
         assert_eq!(site.contents(), expected);
-        site.on_table("verify", &[]).exits(0).says("0 of the table's files have no checksum");
+        site.on_table("verify", &[]).exits(0).says("Files without a checksum: 0.");
     }
 }
 
