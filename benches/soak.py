@@ -195,9 +195,7 @@ class Play:
             assert contents(newest()) == expected
             # Earlier versions share the file.
             victim.write_bytes(sound)
-        tally.update(
-            ["flips", "flips found and repaired" if is_found else "harmless flips"]
-        )
+        tally.update(["flips", "flips found and repaired" if is_found else "harmless flips"])
 
 
 def wait_for_claim(cleanup):

@@ -108,7 +108,7 @@ impl Restore {
         let table::Restored { restored, version, mended } = Table::restore(self.table.store()?, &self.version)?;
         let torn = mended.iter().find_map(|mended| match mended {
             Mended::Manifest(version) | Mended::SetAside(version) => Some(version),
-            Mended::DeletionFile(_) => None,
+            Mended::TagRemoved(_) | Mended::DeletionFile(_) => None,
         });
         self.json.print(&json!({"restored": restored, "version": version, "torn": torn}), |out| {
             mended.iter().try_for_each(|mended| writeln!(out, "{mended}"))?;

@@ -8,7 +8,7 @@ use super::Attributes;
 pub struct Description {
     pub attributes: Attributes,
     pub variables: Vec<StoredVariable>,
-    /// The names of variables that cannot be stored, with the reason.
+    /// The names of variables that cannot be stored, with the reason. Content that is no data has none.
     pub omitted: Vec<(String, String)>,
     /// Each with the index of the variable that it is about, if any.
     pub warnings: Vec<(Option<usize>, crate::failure::Warning)>,

@@ -97,7 +97,8 @@ impl Session<'_> {
         };
         // A copy keeps the row of a mirrored file that has gone.
         let stands_in = is_mirrored(&stored.path) && !sources.inventory.has_path(&stored.path);
-        if is_mirrored(&file.file.path) || stands_in {
+        let is_linked = is_mirrored(&stored.path) && sources.archive.is_same_file(&stored.path, &file.file.path);
+        if is_mirrored(&file.file.path) || stands_in || is_linked {
             Some(Reason::Mirrored)
         } else if stored.is_complete == Some(false) {
             Some(Reason::Incomplete)

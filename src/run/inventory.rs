@@ -60,7 +60,11 @@ impl StepFiles {
     }
 
     pub fn at_path(&self, path: &str) -> Option<&Listed> {
-        self.files.binary_search_by(|listed| (*listed.file.path).cmp(path)).ok().map(|position| &self.files[position])
+        self.position_of(path).map(|position| &self.files[position])
+    }
+
+    pub fn position_of(&self, path: &str) -> Option<usize> {
+        self.files.binary_search_by(|listed| (*listed.file.path).cmp(path)).ok()
     }
 
     pub fn with_key<'a>(&'a self, key: &'a str) -> impl Iterator<Item = &'a Listed> {

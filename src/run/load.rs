@@ -3,8 +3,6 @@
 //! It works in rounds. A round takes each key's highest rank that is still open, so that a lower one gets its
 //! turn only after the higher ones have failed.
 
-use std::time::SystemTime;
-
 use super::digests::DigestCache;
 use super::inventory::{Listed, StepFiles};
 use super::policy::{self, Candidate, OwnFile, Verdict};
@@ -47,6 +45,9 @@ impl Session<'_> {
         let context = self.context;
         let listed = &context.sources.inventory.0[position];
         self.target.catch_up()?;
+        if context.recipe.steps.iter().any(|step| step.load().is_some_and(|load| load.policy == Policy::Sync)) {
+            context.sources.learn_moves(&self.target.ledger, &self.digests);
+        }
         let covered = if load.policy == Policy::Sync { self.count_covered(load) } else { 0 };
         let before = self.target.table.current.clone();
         let (digests, outcomes) = (vec![None; listed.files.len()], vec![None; listed.files.len()]);
@@ -157,7 +158,6 @@ impl<'a> Loading<'a> {
     /// Settles the files that need no comparing. Returns this run's files that have a key, by key and rank.
     fn admit(&mut self, listed: &StepFiles, ledger: &Ledger) -> Vec<u32> {
         let options = self.context.options;
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128;
         let (read_options, mut outdated, mut is_ours) = (self.load.read.digest(), 0, vec![false; self.files.len()]);
         self.report.warnings.clone_from(&listed.warnings);
         for (position, file) in
@@ -177,11 +177,8 @@ impl<'a> Loading<'a> {
                     outdated += usize::from(stored.is_some_and(|stored| *stored.options != *read_options));
                     self.digests[position] = stored
                         .filter(|stored| policy::vouches(stored, &file.file.path, fingerprint))
-                        .inspect(|stored| self.context.sources.roots.found_here(stored))
                         .map(|stored| stored.digest);
-                    let is_young = !self.load.min_age.is_zero()
-                        && now - i128::from(fingerprint.modified) < self.load.min_age.as_nanos() as i128;
-                    if is_young && self.digests[position].is_none() {
+                    if fingerprint.is_younger_than(self.load.min_age) && self.digests[position].is_none() {
                         self.finish(position, Outcome::Waiting, Vec::new());
                     }
                 }
@@ -236,10 +233,6 @@ impl<'a> Loading<'a> {
             Verdict::Add | Verdict::Replace(_) => Decision::Read(taken),
             Verdict::NeedsDigest => Decision::NeedsDigests(vec![taken]),
             verdict => {
-                let is_own = |stored: &&Source| stored.path == files[taken].file.path;
-                if let (Verdict::Unchanged, Some(stored)) = (&verdict, stored.filter(is_own)) {
-                    self.context.sources.roots.found_here(stored);
-                }
                 self.settle(taken, verdict);
                 Decision::Settled
             }

@@ -1,14 +1,16 @@
 //! `--rebuild`: runs the recipe into a scratch table, and swaps that in if nothing would be lost.
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::inventory::Listed;
 use super::whereabouts::Whereabouts;
 use super::{Session, Target};
 use crate::error::{Error, Result};
+use crate::failure::Warning;
 use crate::recipe::Action;
 use crate::report::{FileReport, Outcome, Report, StepReport};
 use crate::runtime::stage;
-use crate::table::{Note, Salvage, Source, Writer};
+use crate::table::{Ledger, Note, Salvage, Source, Writer};
 
 const NAMED_KEYS: usize = 10;
 
@@ -69,18 +71,40 @@ impl Session<'_> {
     }
 
     /// The old datasets that the new table neither has nor has a successor of.
-    fn losses(&self, old: &Salvage, report: &Report) -> Vec<FileReport> {
+    fn losses(&self, old: &Salvage, report: &mut Report) -> Vec<FileReport> {
+        let sources = &self.context.sources;
+        sources.learn_moves(&old.ledger, &self.digests);
         let files = report.steps.iter().flat_map(|step| &step.files);
         let failed: FxHashSet<&str> = files.filter(|file| file.error.is_some()).map(|file| &*file.path).collect();
-        let new_sources = self.target.ledger.entries.values().filter_map(|entry| entry.source.as_ref());
-        let new_digests: FxHashSet<[u8; 32]> = new_sources.map(|source| source.digest.0).collect();
+        let mut newcomers = newcomers(&old.ledger, &self.target.ledger);
         let mut lost = Vec::new();
+        let mut changed = Vec::new();
         for (key, entry) in &old.ledger.entries {
-            match &entry.source {
-                Some(source) if self.lives_on(key, source, &failed, &new_digests) => {}
-                Some(source) => lost.push(FileReport::of_removal(source.path.clone(), Some(key.clone()))),
-                None => lost.extend(entry.rows.iter().map(|_| FileReport::of_removal(key.clone(), Some(key.clone())))),
+            let Some(source) = &entry.source else {
+                lost.extend(entry.rows.iter().map(|_| FileReport::of_removal(key.clone(), Some(key.clone()))));
+                continue;
+            };
+            let successor = self.target.ledger.entries.get(key).and_then(|entry| entry.source.as_ref());
+            if successor.is_some_and(|successor| successor.digest == source.digest || successor.rank > source.rank) {
+                continue;
             }
+            if self.has_read_own_file(source, &failed) {
+                changed.extend(successor.is_some().then_some(&**key));
+                continue;
+            }
+            let has_left = || sources.whereabouts(source, |_| true) != Whereabouts::NotGone;
+            match newcomers.get_mut(&source.digest.0).filter(|count| **count > 0 && has_left()) {
+                // It has been renamed.
+                Some(count) => *count -= 1,
+                None => lost.push(FileReport::of_removal(source.path.clone(), Some(key.clone()))),
+            }
+        }
+        if let Some(example) = changed.iter().min() {
+            let message = format!(
+                "the files of {} dataset(s), such as {example}, have other content than was stored",
+                changed.len()
+            );
+            report.warnings.push(Warning::new("changed", message));
         }
         let unnamed = old.ledger.keyless().chain(old.unnamed.iter().copied());
         lost.extend(unnamed.map(|row| FileReport::of_removal(row.to_string().into(), None)));
@@ -88,23 +112,32 @@ impl Session<'_> {
         lost
     }
 
-    /// `failed` has the paths of the files that failed, and `new_digests` the contents that the new table has.
-    fn lives_on(&self, key: &str, old: &Source, failed: &FxHashSet<&str>, new_digests: &FxHashSet<[u8; 32]>) -> bool {
-        let (sources, new) = (&self.context.sources, &self.target.ledger.entries);
-        let successor = new.get(key).and_then(|entry| entry.source.as_ref());
-        if successor.is_some_and(|successor| successor.digest == old.digest || successor.rank > old.rank) {
-            return true;
-        }
-        let own_file = sources.own_file(old);
-        if own_file.is_empty() {
-            // It may have been renamed.
-            return new_digests.contains(&old.digest.0) && sources.whereabouts(old, |_| true) != Whereabouts::NotGone;
-        }
-        // Its own file has had its turn, under this key or a new one.
-        own_file.iter().any(|(_, listed)| {
-            !failed.contains(&*listed.file.path) && listed.key().is_some_and(|key| new.contains_key(key))
-        })
+    /// Whether a row's own file has had its turn, under the same key or a new one.
+    fn has_read_own_file(&self, old: &Source, failed_paths: &FxHashSet<&str>) -> bool {
+        let sources = &self.context.sources;
+        let is_stored = |listed: &Listed| listed.key().is_some_and(|key| self.target.ledger.entries.contains_key(key));
+        sources.is_of_this_archive(old)
+            && sources
+                .own_file(old)
+                .iter()
+                .any(|(_, listed)| !failed_paths.contains(&*listed.file.path) && is_stored(listed))
     }
+}
+
+/// How many of the new table's files have each digest, of those whose key and path the old table did not have.
+fn newcomers(old: &Ledger, new: &Ledger) -> FxHashMap<[u8; 32], usize> {
+    let old_paths: FxHashSet<&str> =
+        old.entries.values().filter_map(|entry| Some(&*entry.source.as_ref()?.path)).collect();
+    let mut counts = FxHashMap::default();
+    for (key, entry) in &new.entries {
+        if let Some(source) = &entry.source
+            && !old.entries.contains_key(key)
+            && !old_paths.contains(&*source.path)
+        {
+            *counts.entry(source.digest.0).or_default() += 1;
+        }
+    }
+    counts
 }
 
 /// They are counted with the last step that read files.

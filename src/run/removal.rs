@@ -52,6 +52,9 @@ fn doubt_warnings(kept: &[Removal]) -> Vec<Warning> {
 }
 
 fn brake(removals: &[Removal], limit: u64, any_file: bool) -> Result<()> {
+    // Another root's rows stay in any case. But with no file at all, this root is more likely the wrong one.
+    let is_of_other_root = |removal: &&Removal| removal.doubt.is_some_and(|doubt| doubt != Doubt::Unreachable);
+    let removals: Vec<&Removal> = removals.iter().filter(|removal| !any_file || !is_of_other_root(removal)).collect();
     if removals.is_empty() || any_file && removals.len() as u64 <= limit {
         return Ok(());
     }
@@ -89,6 +92,8 @@ impl Session<'_> {
         covered: u64,
         report: &mut StepReport,
     ) -> Result<()> {
+        // Now the digests can show a move that has changed the files' times.
+        self.context.sources.learn_moves(&self.target.ledger, &self.digests);
         let (context, Target { table, ledger, rehearsal, .. }) = (self.context, &mut self.target);
         let limit = load.max_removed.map_or((covered / 10).clamp(10, 1000), |allowance| allowance.of(covered));
         let any_file = context.sources.inventory.0[position].files.iter().any(|file| !file.is_excluded);

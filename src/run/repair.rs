@@ -29,6 +29,13 @@ pub struct Repaired {
     pub compared: usize,
 }
 
+/// Whether a damaged dataset may yet be read again, by a later repair.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Hope {
+    None,
+    InItsFile,
+}
+
 /// A file to read in the place of a dataset.
 struct Reread<'a> {
     key: &'a str,
@@ -78,6 +85,7 @@ pub fn repair(
         result,
     };
 
+    sources.learn_moves(&salvage.ledger, &vec![Vec::new(); recipe.steps.len()]);
     let sound = repair.plan_damaged(&salvage.ledger);
     repair.plan_unnamed(&salvage, has_lost_version);
     if let Some(snapshot) = &snapshot {
@@ -110,7 +118,7 @@ impl<'a> Repair<'a> {
                 continue;
             }
             let Some(source) = &entry.source else {
-                self.give_up(key, &damaged, NO_FILE);
+                self.give_up(key, &damaged, NO_FILE, Hope::None);
                 continue;
             };
             match (self.copy_of(key, source, own.as_ref()), own) {
@@ -119,16 +127,20 @@ impl<'a> Repair<'a> {
                 }
                 (None, Some(own)) => self.reread_own(&own),
                 (None, None) => {
-                    let reason = match self.sources.whereabouts(source, |_| true) {
-                        Whereabouts::NotGone => format!("this recipe does not take its file {}", source.path),
-                        _ => format!("its file {} is gone", source.path),
+                    let path = &source.path;
+                    let (reason, hope) = match self.sources.whereabouts(source, |_| true) {
+                        Whereabouts::Gone => (format!("its file {path} is gone"), Hope::None),
+                        Whereabouts::Doubtful(_) => {
+                            (format!("its file {path} is gone, or out of reach"), Hope::InItsFile)
+                        }
+                        Whereabouts::NotGone => (format!("this recipe does not take its file {path}"), Hope::InItsFile),
                     };
-                    self.give_up(key, &entry.rows, &reason);
+                    self.give_up(key, &entry.rows, &reason, hope);
                 }
             }
         }
         for row in ledger.keyless().filter(|row| self.findings.is_damaged(row)) {
-            self.give_up(&row.to_string(), &[row], NO_FILE);
+            self.give_up(&row.to_string(), &[row], NO_FILE, Hope::None);
         }
         sound
     }
@@ -149,10 +161,12 @@ impl<'a> Repair<'a> {
     }
 
     /// `ingest` never replaces a dataset by a changed file, so there it takes `--force`, or a dataset that is lost.
+    /// Nor does any step take a file that is younger than `min_age`.
     fn may_differ(&self, pair: &Pair) -> bool {
-        self.force
-            || load_of(self.recipe, pair.step).policy != Policy::Ingest
-            || pair.entry.rows.iter().all(|row| self.findings.is_lost(row))
+        let load = load_of(self.recipe, pair.step);
+        let is_arriving = pair.file.file.fingerprint.as_ref().is_ok_and(|now| now.is_younger_than(load.min_age));
+        let is_lost = pair.entry.rows.iter().all(|row| self.findings.is_lost(row));
+        self.force || !is_arriving && (load.policy != Policy::Ingest || is_lost)
     }
 
     fn reread_own(&mut self, pair: &Pair<'a>) {
@@ -177,7 +191,7 @@ impl<'a> Repair<'a> {
         let mut are_all_removed = true;
         for rows in salvage.unnamed.chunk_by(|left, right| left.fragment == right.fragment) {
             let reason = format!("nothing tells which datasets its {} row(s) were", rows.len());
-            are_all_removed &= self.give_up(&format!("fragment {}", rows[0].fragment), rows, &reason);
+            are_all_removed &= self.give_up(&format!("fragment {}", rows[0].fragment), rows, &reason, Hope::None);
         }
         let may_add = are_all_removed && (has_lost_version || !salvage.unnamed.is_empty());
         for (key, (step, file)) in files_without_row(self.sources, &salvage.ledger) {
@@ -190,22 +204,23 @@ impl<'a> Repair<'a> {
     }
 
     /// Returns whether the rows are removed.
-    fn give_up(&mut self, label: &str, rows: &[Address], reason: &str) -> bool {
+    fn give_up(&mut self, label: &str, rows: &[Address], reason: &str, hope: Hope) -> bool {
         let is_lost = rows.iter().all(|row| self.findings.is_lost(row));
-        if is_lost || self.force {
+        let message = format!("it is {}, and {reason}", if is_lost { "lost" } else { "damaged" });
+        let is_removed = self.force || is_lost && hope == Hope::None;
+        if is_removed {
             self.outgoing.extend(rows);
-            let state = if is_lost { "lost" } else { "damaged" };
-            self.result.removed.push(Problem::new(label, format!("it is {state}, and {reason}")));
+            self.result.removed.push(Problem::new(label, message));
         } else {
-            self.result.left.push(Problem::new(label, format!("it is damaged, and {reason}; --force removes it")));
+            self.result.left.push(Problem::new(label, format!("{message}; --force removes it")));
         }
-        is_lost || self.force
+        is_removed
     }
 
     fn could_not_read(&mut self, reread: &Reread, cause: &str) {
         let reason = format!("{} {cause}", reread.file.file.path);
         match reread.entry.filter(|entry| entry.rows.iter().any(|row| self.findings.is_damaged(row))) {
-            Some(entry) => drop(self.give_up(reread.key, &entry.rows, &reason)),
+            Some(entry) => drop(self.give_up(reread.key, &entry.rows, &reason, Hope::InItsFile)),
             None => self.result.left.push(Problem::new(reread.key, reason)),
         }
     }

@@ -1,82 +1,106 @@
 //! Tells the rows of this recipe's archive from those that were loaded under another root.
 //!
-//! A row has its file's path and the root that the path started from. Another root is another archive, unless one
-//! of its files is found here under the same path and with the same content: then the archive has moved.
+//! A row has its file's path and the root that the path started from. Another root is another archive, unless its
+//! files show that the archive has moved here: see `Sources::learn_moves`.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, OnceLock};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::{Arc, Mutex};
 
 use crate::sources::{Root, is_uri};
 use crate::table::{Source, Store};
 
 /// Stands for the root of rows that have none recorded.
-const UNRECORDED: &str = "";
+pub const UNRECORDED: &str = "";
 
 pub struct Roots {
-    current: Root,
-    /// As rows record it.
+    /// The recipe's root, as rows record it.
     pub name: Arc<str>,
+    /// The same with its links resolved.
+    place: Root,
     store: Arc<Store>,
-    /// The roots that this run has found the archive to have moved from.
-    found: Mutex<BTreeSet<String>>,
-    /// Those that earlier runs found, which still holds when the files that showed it are gone.
-    remembered: OnceLock<BTreeSet<String>>,
+    /// The other roots with their links resolved, by name.
+    other_places: Mutex<HashMap<Arc<str>, Root>>,
+    moves: Mutex<Moves>,
+}
+
+#[derive(Default)]
+struct Moves {
+    /// The roots that the archive is known to have had. `None` until one is asked about.
+    earlier_roots: Option<BTreeSet<String>>,
+    has_news: bool,
+}
+
+pub fn root_of(source: &Source) -> &str {
+    source.root.as_deref().unwrap_or(UNRECORDED)
+}
+
+fn file_name(root: &str) -> String {
+    format!("roots/{}", &blake3::hash(root.as_bytes()).to_hex()[..32])
 }
 
 impl Roots {
     pub fn new(root: &Root, store: Arc<Store>) -> Self {
-        let current = root.canonical();
-        Self { name: current.as_str().into(), current, store, found: Mutex::default(), remembered: OnceLock::new() }
+        let name = root.as_str().into();
+        Self { name, place: root.canonical(), store, other_places: Mutex::default(), moves: Mutex::default() }
+    }
+
+    /// Where a row's path starts from, if that is known to be another place than this recipe's root.
+    fn other_place(&self, source: &Source) -> Option<Root> {
+        let root = source.root.as_ref().filter(|root| **root != self.name && is_relative(source))?;
+        let mut places = self.other_places.lock().expect("not poisoned");
+        let place = places.entry(root.clone()).or_insert_with(|| Root::new(root).canonical());
+        (place.as_str() != self.place.as_str()).then(|| place.clone())
     }
 
     /// Whether a row's path surely means to this recipe what it meant when the row was loaded.
     pub fn is_current(&self, source: &Source) -> bool {
-        source.root.as_ref() == Some(&self.name) || source.path.starts_with('/') || is_uri(&source.path)
+        !is_relative(source) || source.root.is_some() && self.other_place(source).is_none()
     }
 
     /// Where a row's file was when it was read, as this recipe would list that place.
     pub fn original_path<'a>(&self, source: &'a Source) -> Cow<'a, str> {
-        match &source.root {
-            Some(root) if !self.is_current(source) => {
-                self.current.relative(&Root::new(root).resolve(&source.path)).to_owned().into()
-            }
-            _ => Cow::Borrowed(&source.path),
+        match self.other_place(source) {
+            Some(place) => self.place.relative(&place.resolve(&source.path)).to_owned().into(),
+            None => Cow::Borrowed(&source.path),
         }
     }
 
-    /// Takes note that a row's file is under the current root, with the path and the content that the row has.
-    pub fn found_here(&self, source: &Source) {
-        if !self.is_current(source) {
-            let root = source.root.as_deref().unwrap_or(UNRECORDED);
-            let mut found = self.found.lock().expect("not poisoned");
-            if !found.contains(root) {
-                found.insert(root.into());
-            }
+    /// What runs under a root have found. It still holds when the files that showed it are gone.
+    fn remembered_by(&self, root: &str) -> BTreeSet<String> {
+        let stored = self.store.read_own_checked(&file_name(root)).unwrap_or_default();
+        serde_json::from_slice(&stored).unwrap_or_default()
+    }
+
+    /// Whether the archive that was at this root is known to be at the current one now.
+    pub fn has_moved_from(&self, root: &str) -> bool {
+        let mut moves = self.moves.lock().expect("not poisoned");
+        moves.earlier_roots.get_or_insert_with(|| self.remembered_by(&self.name)).contains(root)
+    }
+
+    pub fn note_move_from(&self, root: &str) {
+        if !self.has_moved_from(root) {
+            let mut moves = self.moves.lock().expect("not poisoned");
+            moves.earlier_roots.get_or_insert_default().insert(root.into());
+            moves.has_news = true;
         }
     }
 
-    /// Whether the archive that a row was loaded from is known to be at the current root now.
-    pub fn has_moved_here(&self, source: &Source) -> bool {
-        let root = source.root.as_deref().unwrap_or(UNRECORDED);
-        self.found.lock().expect("not poisoned").contains(root) || self.remembered().contains(root)
-    }
-
-    fn file_name(&self) -> String {
-        format!("roots/{}", &blake3::hash(self.name.as_bytes()).to_hex()[..32])
-    }
-
-    fn remembered(&self) -> &BTreeSet<String> {
-        let read = || serde_json::from_slice(&self.store.read_own_checked(&self.file_name())?).ok();
-        self.remembered.get_or_init(|| read().unwrap_or_default())
+    /// Whether the archive at this root came from the same place as the one at the current root.
+    pub fn shares_origin_with(&self, root: &str) -> bool {
+        self.remembered_by(root).iter().any(|origin| *origin == *self.name || self.has_moved_from(origin))
     }
 
     /// Keeps what this run has found. Losing it only makes a later removal ask for `--force`.
     pub fn remember(&self) {
-        let found = self.found.lock().expect("not poisoned");
-        if !found.is_empty() && !found.is_subset(self.remembered()) {
-            let all: Vec<&String> = found.union(self.remembered()).collect();
-            let _ = self.store.write_own_checked(&self.file_name(), serde_json::to_vec(&all).expect("plain data"));
+        let moves = self.moves.lock().expect("not poisoned");
+        if moves.has_news {
+            let json = serde_json::to_vec(&moves.earlier_roots).expect("plain data");
+            let _ = self.store.write_own_checked(&file_name(&self.name), json);
         }
     }
+}
+
+fn is_relative(source: &Source) -> bool {
+    !source.path.starts_with('/') && !is_uri(&source.path)
 }

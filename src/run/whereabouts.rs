@@ -1,13 +1,14 @@
 //! What has become of the file that a row was read from. A row may leave only when that file is known to be gone.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::inventory::{Inventory, Listed};
-use super::roots::Roots;
+use super::roots::{Roots, UNRECORDED, root_of};
 use crate::error::Result;
 use crate::recipe::Recipe;
-use crate::sources::{Archive, Presence, is_uri};
-use crate::table::{Source, Store};
+use crate::sources::{Archive, Digest, Presence, is_uri};
+use crate::table::{Ledger, Source, Store};
 
 /// A recipe's files, as they are now.
 pub struct Sources {
@@ -45,6 +46,14 @@ impl Doubt {
     }
 }
 
+/// The rows of one other root.
+#[derive(Default)]
+struct Evidence<'a> {
+    rows: usize,
+    /// Those whose file is under the current root, with the same path and content.
+    found_here: Vec<&'a Source>,
+}
+
 impl Sources {
     /// Lists the files that matter to the steps at these positions.
     pub fn list(recipe: &Recipe, steps: &[usize], store: &Arc<Store>) -> Result<Self> {
@@ -55,6 +64,51 @@ impl Sources {
 
     pub fn of_every_step(recipe: &Recipe, store: &Arc<Store>) -> Result<Self> {
         Self::list(recipe, &(0..recipe.steps.len()).collect::<Vec<_>>(), store)
+    }
+
+    /// Finds the other roots whose archive is at the current one now: most of their files are here, or one that is
+    /// here is no longer there. `digests` has what is known of each step's files.
+    pub fn learn_moves(&self, ledger: &Ledger, digests: &[Vec<Option<Digest>>]) {
+        let is_here = |source: &Source| {
+            self.inventory.0.iter().zip(digests).any(|(step, digests)| {
+                let Some(position) = step.position_of(&source.path) else { return false };
+                let fingerprint = step.files[position].file.fingerprint.as_ref();
+                digests.get(position) == Some(&Some(source.digest))
+                    || fingerprint.is_ok_and(|now| now.vouches_for(&source.fingerprint))
+            })
+        };
+        let mut by_root: HashMap<&str, Evidence> = HashMap::new();
+        for source in ledger.entries.values().filter_map(|entry| entry.source.as_ref()) {
+            if !self.roots.is_current(source) && !self.roots.has_moved_from(root_of(source)) {
+                let evidence = by_root.entry(root_of(source)).or_default();
+                evidence.rows += 1;
+                evidence.found_here.extend(is_here(source).then_some(source));
+            }
+        }
+        for (root, Evidence { rows, found_here }) in &by_root {
+            let Some(witness) = found_here.iter().min_by_key(|source| &source.path) else { continue };
+            if *root == UNRECORDED || 2 * found_here.len() > *rows || !self.is_at_old_root(witness) {
+                self.roots.note_move_from(root);
+            }
+        }
+        for root in
+            by_root.keys().filter(|root| !self.roots.has_moved_from(root) && self.roots.shares_origin_with(root))
+        {
+            self.roots.note_move_from(root);
+        }
+    }
+
+    fn is_at_old_root(&self, source: &Source) -> bool {
+        let original = self.roots.original_path(source);
+        source.root.is_some() && self.can_reach(&original) && self.archive.presence(&original) == Presence::There
+    }
+
+    /// Whether a listed file at a row's stored path, or at its original one, is that row's own.
+    pub fn is_of_this_archive(&self, source: &Source) -> bool {
+        source.root.is_none()
+            || self.roots.is_current(source)
+            || self.roots.has_moved_from(root_of(source))
+            || self.inventory.has_path(&self.roots.original_path(source))
     }
 
     /// `is_watched` says which paths are asked about.
@@ -73,9 +127,7 @@ impl Sources {
         if !is_watched(&source.path) {
             return Whereabouts::NotGone;
         }
-        let can_look_back = source.root.is_some() && self.can_reach(&original);
-        let is_at_old_root = can_look_back && self.archive.presence(&original) == Presence::There;
-        match (self.roots.has_moved_here(source), is_at_old_root) {
+        match (self.roots.has_moved_from(root_of(source)), self.is_at_old_root(source)) {
             (false, true) => Whereabouts::NotGone,
             (false, false) => self.unless_there(&source.path, Doubt::OtherRoot),
             (true, true) => self.unless_there(&source.path, Doubt::StillAtOldRoot),

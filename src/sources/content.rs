@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
@@ -36,6 +37,12 @@ impl Fingerprint {
             sum.modified = sum.modified.max(modified(&metadata));
         }
         Ok((sum, true))
+    }
+
+    /// Nothing is younger than no time, not even a file from the future.
+    pub fn is_younger_than(&self, age: Duration) -> bool {
+        let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128;
+        !age.is_zero() && now() - i128::from(self.modified) < age.as_nanos() as i128
     }
 
     /// For one path, whether the content can be taken to be the same.

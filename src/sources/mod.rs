@@ -132,6 +132,12 @@ impl Archive {
         }
     }
 
+    /// Whether two stored paths lead to one file, as they may through links.
+    pub fn is_same_file(&self, left: &str, right: &str) -> bool {
+        let [left, right] = [left, right].map(|path| Root::new(&self.root.resolve(path)).canonical());
+        left.as_str() == right.as_str()
+    }
+
     /// Whether a file is still what the listing saw.
     pub fn is_as_listed(&self, file: &SourceFile) -> bool {
         let now = match self.root.resolve(&file.path) {

@@ -25,9 +25,17 @@ impl Table {
         Self { store, current: None, commits: 0, retries: 0 }
     }
 
+    /// Opens a table to change it.
     pub fn open(store: Arc<Store>) -> Result<Self> {
+        let spare_version = store.spare_manifest()?.map(|spare| spare.manifest.version);
         let mut table = Self::unopened(store);
         table.refresh()?;
+        // A table that has lost its newest manifest reads as the version before. A commit would make that final.
+        if spare_version > table.version()
+            && let Some(bad) = table.store.bad_newest_manifest()?
+        {
+            return Err(Error::from(bad).context(&table.store.uri));
+        }
         Ok(table)
     }
 

@@ -62,11 +62,13 @@ impl Sizes {
     }
 }
 
-impl Snapshot {
+impl Store {
     /// Looks at names and sizes only, so it is quick for a table of any size.
-    pub(super) fn ensure_files_exist(&self) -> Result<()> {
-        match Sizes::list(&self.store)?.damage_to(&self.dataset.manifest) {
-            Some(damage) => Err(Error::from(damage).context(format_args!("version {} cannot be read", self.version()))),
+    pub(super) fn ensure_files_exist(&self, manifest: &Manifest) -> Result<()> {
+        match Sizes::list(self)?.damage_to(manifest) {
+            Some(damage) => {
+                Err(Error::from(damage).context(format_args!("version {} cannot be read", manifest.version)))
+            }
             None => Ok(()),
         }
     }

@@ -87,6 +87,8 @@ pub async fn parse(bytes: Bytes, expected_version: Option<u64>) -> Reading {
         let (memory, path, size) = (ObjectStore::memory(), Path::from("manifest"), Some(bytes.len() as u64));
         memory.inner.put(&path, bytes.into()).await?;
         let manifest = read_manifest(&memory, &path, size).await?;
+        // Lance takes any name for a type, and panics at an unknown one only when it is used.
+        drop(arrow::datatypes::Schema::from(&manifest.schema));
         let naming_scheme = ManifestNamingScheme::V2;
         let location =
             ManifestLocation { version: manifest.version, path, size, naming_scheme, e_tag: None, identity: None };

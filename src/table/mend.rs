@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use lance_table::format::Manifest;
 use lance_table::io::commit::ManifestNamingScheme;
 use object_store::{ObjectStoreExt, PutMode};
 
@@ -20,22 +21,21 @@ pub struct BadManifest {
     cause: &'static str,
     /// Its file's name.
     name: String,
-    spare: Option<Bytes>,
+    pub(super) spare: Option<SpareManifest>,
     /// The version before it.
     earlier: Option<u64>,
 }
 
-impl BadManifest {
-    pub fn has_spare(&self) -> bool {
-        self.spare.is_some()
-    }
+pub struct SpareManifest {
+    pub manifest: Manifest,
+    bytes: Bytes,
 }
 
 impl From<BadManifest> for Error {
     fn from(bad: BadManifest) -> Self {
         let BadManifest { version, cause, .. } = bad;
         let from_spare = format!("`ndkeep restore TABLE {version}` brings it back from its spare copy");
-        let hint = match (bad.has_spare(), bad.earlier) {
+        let hint = match (bad.spare.is_some(), bad.earlier) {
             (true, None) => from_spare,
             (true, Some(earlier)) => format!("{from_spare}; `ndkeep restore TABLE {earlier}` goes back before it"),
             (false, Some(earlier)) => {
@@ -53,6 +53,8 @@ pub enum Mended {
     Manifest(u64),
     /// This version is no longer part of the table.
     SetAside(u64),
+    /// This tag has gone with a version that was set aside.
+    TagRemoved(String),
     /// The file at this path has been put back from its spare.
     DeletionFile(String),
 }
@@ -62,6 +64,7 @@ impl std::fmt::Display for Mended {
         match self {
             Self::Manifest(version) => write!(f, "The manifest of version {version} was put back from its spare."),
             Self::SetAside(version) => write!(f, "The torn version {version} was set aside."),
+            Self::TagRemoved(name) => write!(f, "The tag {name} was removed with its version."),
             Self::DeletionFile(path) => write!(f, "{path} was put back from its spare."),
         }
     }
@@ -70,23 +73,18 @@ impl std::fmt::Display for Mended {
 impl Store {
     pub fn bad_newest_manifest(&self) -> Result<Option<BadManifest>> {
         // The spare is written after its manifest, so it is read before the listing.
-        let spare = self.spare_manifest()?;
+        let mut spare = self.spare_manifest()?;
         let manifests = self.manifests()?;
         let newest = manifests.last().map(|(version, _)| *version);
-        if let Some((version, bytes)) = spare.clone().filter(|(version, _)| Some(*version) > newest)
+        if let Some(spare) = spare.take_if(|spare| Some(spare.manifest.version) > newest)
+            && let version = spare.manifest.version
             && self.read_own(&format!("torn/{version}.manifest"))?.is_none()
         {
-            let scheme =
-                manifests.last().and_then(|(_, file)| ManifestNamingScheme::detect_scheme(file.location.filename()?));
-            let path = scheme.unwrap_or(ManifestNamingScheme::V2).manifest_path(&self.base, version);
-            let name = path.filename().unwrap_or_default().into();
-            return Ok(Some(BadManifest {
-                version,
-                cause: "has lost its manifest",
-                name,
-                spare: Some(bytes),
-                earlier: newest,
-            }));
+            let known_name = manifests.last().and_then(|(_, file)| file.location.filename());
+            let scheme = known_name.and_then(ManifestNamingScheme::detect_scheme).unwrap_or(ManifestNamingScheme::V2);
+            let name = scheme.manifest_path(&self.base, version).filename().unwrap_or_default().into();
+            let cause = "has lost its manifest";
+            return Ok(Some(BadManifest { version, cause, name, spare: Some(spare), earlier: newest }));
         }
         let Some(((version, file), before)) = manifests.split_last() else { return Ok(None) };
         let Reading::Damaged(cause) = block_on(self.read_manifest(file))? else { return Ok(None) };
@@ -94,17 +92,17 @@ impl Store {
             version: *version,
             cause,
             name: file.location.filename().unwrap_or_default().into(),
-            spare: spare.filter(|(own, _)| own == version).map(|(_, bytes)| bytes),
+            spare: spare.filter(|spare| spare.manifest.version == *version),
             earlier: before.last().map(|(version, _)| *version),
         }))
     }
 
-    fn spare_manifest(&self) -> Result<Option<(u64, Bytes)>> {
+    pub(super) fn spare_manifest(&self) -> Result<Option<SpareManifest>> {
         let Some(bytes) = self.read_own(spares::NEWEST_MANIFEST)?.filter(|bytes| manifests::is_sealed(bytes)) else {
             return Ok(None);
         };
         Ok(match block_on(manifests::parse(bytes.clone(), None)) {
-            Reading::Sound(contents) => Some((contents.manifest.version, bytes)),
+            Reading::Sound(contents) => Some(SpareManifest { manifest: contents.manifest, bytes }),
             _ => None,
         })
     }
@@ -115,7 +113,7 @@ impl Store {
         while let Some(bad) = self.bad_newest_manifest()? {
             let place = format!("{VERSIONS}/{}", bad.name);
             if let Some(spare) = bad.spare {
-                self.write_durably(&place, spare, PutMode::Overwrite)?;
+                self.write_durably(&place, spare.bytes, PutMode::Overwrite)?;
                 mended.push(Mended::Manifest(bad.version));
                 break;
             }
@@ -127,6 +125,7 @@ impl Store {
             for (name, tag) in self.all_tags()? {
                 if matches!(tag, Tag::Version(version) if version == bad.version) {
                     self.remove_tag(&name)?;
+                    mended.push(Mended::TagRemoved(name));
                 }
             }
             let aside = self.path(&format!("_ndkeep/torn/{}.manifest", bad.version));

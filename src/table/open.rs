@@ -23,8 +23,14 @@ impl Store {
         let dataset = block_on(guarded(builder.load()))?;
         let stored = block_on(self.fetch(&dataset.manifest_location().path));
         let stored = stored.map_err(|error| lance::Error::io(error.message))?;
-        let is_misnumbered = dataset.manifest.version != dataset.manifest_location().version;
-        if is_misnumbered || stored.is_some_and(|bytes| manifests::plain_damage(&bytes).is_some()) {
+        let is_sound = stored.is_none_or(|bytes| match manifests::is_sealed(&bytes) {
+            true => manifests::plain_damage(&bytes).is_none(),
+            false => {
+                let version = Some(dataset.manifest_location().version);
+                matches!(block_on(manifests::parse(bytes, version)), Reading::Sound(_))
+            }
+        });
+        if !is_sound {
             return Err(lance::Error::io("the manifest is damaged"));
         }
         Ok(dataset)

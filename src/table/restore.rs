@@ -21,7 +21,10 @@ impl Table {
     pub fn restore(store: Arc<Store>, reference: &str) -> Result<Restored> {
         let restored = store.version_named(reference)?;
         let mut mended = Vec::new();
-        if store.bad_newest_manifest()?.is_some_and(|bad| bad.has_spare()) {
+        if let Some(spare) =
+            store.bad_newest_manifest()?.filter(|bad| bad.version == restored).and_then(|bad| bad.spare)
+        {
+            store.ensure_files_exist(&spare.manifest)?;
             mended = store.mend_manifests(false)?;
         }
         // This comes before the claim, which would make a folder where there is no table.

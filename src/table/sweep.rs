@@ -113,25 +113,19 @@ impl<'a> Sweep<'a> {
 
     /// `used` is `None` where no table has been committed. Then only what killed writers left is removed.
     pub fn run(self, used: Option<Used>, removals: &mut Removals) -> Result<Vec<Warning>> {
-        let mut warnings = Vec::new();
-        match &used {
-            Some(Used { damaged: Some(manifest), .. }) if manifest.prefix_matches(&self.store.path("tree")) => {
-                return Err(Error::stopped(format!("{manifest} is damaged, so the files of its branch are not known"))
-                    .hint("delete the branch with pylance"));
-            }
-            Some(Used { damaged: Some(manifest), .. }) => {
-                let message = format!("{manifest} is damaged, so files that no version is known to use are kept");
-                warnings.push(Warning::new("damaged", message));
-            }
-            _ => {}
+        if let Some(manifest) = used.as_ref().and_then(|used| used.damaged.as_ref()) {
+            let message = format!(
+                "no file is freed while the manifest {manifest} is damaged, as it may use any; \
+                 it goes when its version is old enough, and has no tag or branch"
+            );
+            return Ok(vec![Warning::new("damaged", message)]);
         }
-        let knows_every_version = used.as_ref().is_some_and(|used| used.damaged.is_none());
+        let has_table = used.is_some();
         let used = used.unwrap_or_default();
         let abandoned_before = Utc::now() - TimeDelta::days(WRITER_TRUSTED_DAYS);
         let mut unused = self.lance_files()?;
         unused.retain(|(path, file)| {
-            let is_abandoned =
-                self.is_of_the_dead(file) || knows_every_version && file.last_modified < abandoned_before;
+            let is_abandoned = self.is_of_the_dead(file) || has_table && file.last_modified < abandoned_before;
             !used.files.contains(path.as_str()) && (self.released.contains(path.as_str()) || is_abandoned)
         });
         for some in unused.chunks(4 * REMOVALS_AT_ONCE) {
@@ -143,7 +137,7 @@ impl<'a> Sweep<'a> {
         if !removals.rehearsing && removals.failures.is_empty() {
             self.tidy_up()?;
         }
-        Ok(warnings)
+        Ok(Vec::new())
     }
 
     fn is_of_the_dead(&self, file: &ObjectMeta) -> bool {

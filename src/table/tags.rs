@@ -25,8 +25,8 @@ pub fn tag_name(text: &str) -> Result<String> {
             Error::usage(format!("the tag `{text}` would pass for a version number")).hint("add a letter, as in v1")
         );
     }
-    if text.len() > 200 || check_valid_tag(text).is_err() {
-        let hint = "use up to 200 letters, digits, `-`, `_` and single dots between them";
+    if text.len() > 200 || !text.is_ascii() || check_valid_tag(text).is_err() {
+        let hint = "use up to 200 ASCII letters, digits, `-`, `_` and single dots between them";
         return Err(Error::usage(format!("`{text}` cannot be a tag")).hint(hint));
     }
     Ok(text.into())
@@ -124,7 +124,7 @@ impl Store {
             };
             let _held = Claim::hold(self, version)?;
             let snapshot = Snapshot::at(self, version)?;
-            snapshot.ensure_files_exist()?;
+            self.ensure_files_exist(&snapshot.dataset.manifest)?;
             stage("before-tag");
             // Another run may make the tag in the same moment.
             if self.write_durably(&file_of(name), serde_json::to_vec_pretty(&contents_for(&snapshot))?.into(), mode)? {

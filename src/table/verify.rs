@@ -7,12 +7,14 @@ use serde::Serialize;
 
 use super::checksums::Fault;
 use super::guard::guarded_work;
+use super::manifests::Reading;
 use super::names::{self, SOURCE, VALUES};
 use super::snapshot::{BatchLimits, Projection};
 use super::tags::{Tag, damaged_tag};
 use super::{Address, Snapshot, Store, decode, records, source, stats};
 use crate::dataset::{Dataset, SOURCE_FILE, find, json};
 use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::block_on;
 use crate::sources::Digest;
 
 const NAMED_DATASETS: usize = 5;
@@ -72,8 +74,24 @@ impl Store {
     pub fn verify(&self) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
         problems.extend(self.bad_newest_manifest()?.map(|bad| Problem::of_error("the table", bad.into())));
-        for (name, _) in self.all_tags()?.into_iter().filter(|(_, tag)| matches!(tag, Tag::Damaged)) {
-            problems.push(Problem::of_error(format!("tag {name}"), damaged_tag(&name)));
+        let tags = self.all_tags()?;
+        let manifests = self.manifests()?;
+        for (name, tag) in tags {
+            let problem = match tag {
+                Tag::OnBranch(_) => continue,
+                Tag::Damaged => Problem::of_error(format!("tag {name}"), damaged_tag(&name)),
+                Tag::Version(version) => {
+                    let file = manifests.iter().find(|(known, _)| *known == version);
+                    let cause = match file.map(|(_, file)| block_on(self.read_manifest(file))).transpose()? {
+                        Some(Reading::Sound(_)) => continue,
+                        Some(Reading::Damaged(cause)) => cause,
+                        Some(Reading::Gone) | None => "has no manifest",
+                    };
+                    let remedy = format!("`ndkeep tag TABLE {name} --remove` removes the tag");
+                    Problem::new(format!("tag {name}"), format!("its version, {version}, {cause}; {remedy}"))
+                }
+            };
+            problems.push(problem);
         }
         Ok(problems)
     }

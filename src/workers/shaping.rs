@@ -88,7 +88,7 @@ impl Selector {
         let all = cf::plan(description, &self.shaping.decode);
         let kept: Vec<bool> = all.iter().map(|variable| self.keeps(&variable.name)).collect();
         self.check_required(&all, &kept)?;
-        let omitted = description.omitted.iter().filter(|(name, _)| self.keeps(name));
+        let omitted = description.omitted.iter().filter(|(name, reason)| !reason.is_empty() && self.keeps(name));
         let mut warnings: Vec<Warning> = omitted
             .map(|(name, reason)| Warning::new("left_out", format!("{name} is left out because {reason}")))
             .collect();

@@ -138,3 +138,18 @@ fn a_damaged_old_manifest_does_not_stop_it() {
     site.ndkeep(&CLEAN).exits(0);
     assert_eq!((site.files("t.lance/_versions").len(), site.contents()), (1, holding([("a", 3)])));
 }
+
+#[test]
+fn the_files_of_a_tagged_version_outlast_damage_to_its_manifest() {
+    let site = three_versions();
+    site.ndkeep(&TAG).exits(0);
+    let manifest = site.path(format!("{TABLE}/_versions/{}.manifest", u64::MAX - 1));
+    site.flip(&manifest, 4000);
+    site.files("t.lance/data").iter().for_each(|file| site.set_age(file, 8 * DAY));
+    site.on_table("verify", &[]).exits(1).says("tag old: its version, 1, is damaged");
+    site.ndkeep(&CLEAN).exits(0).says("no file is freed");
+    site.flip(&manifest, 4000);
+    site.ndkeep(&CLEAN).exits(0);
+    assert_eq!((site.versions(), site.files("t.lance/data").len()), (vec![1, 3], 2));
+    assert_every_version_is_whole(&site);
+}

@@ -88,3 +88,11 @@ fn a_file_whose_rows_are_damaged_is_not_named() {
     assert_eq!(names, ["in/b"]);
     outcome.says("--repair");
 }
+
+#[test]
+fn a_file_that_a_sync_step_reaches_through_a_link_is_not_named() {
+    let site = Site::new("steps: [sync: {files: 'link/*'}, ingest: {files: 'in/*'}]");
+    site.profile("in/a", 1);
+    std::os::unix::fs::symlink("in", site.path("link")).unwrap();
+    assert_eq!(done(&site, &[]).0, [""; 0]);
+}

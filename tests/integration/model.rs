@@ -82,10 +82,15 @@ impl Model {
 
     /// Whether a rebuild would drop or revert a row whose content it finds nowhere.
     fn rebuild_loses(&self, new: &Rows) -> bool {
+        let newcomers = new.iter().filter(|(key, _)| !self.rows.contains_key(key));
+        let mut new_marks: Vec<i64> = newcomers.map(|(_, (_, mark))| *mark).collect();
         self.rows.iter().any(|(key, &(own, mark))| {
             let has_successor = new.get(key).is_some_and(|&(path, new_mark)| new_mark == mark || path.2 > own.2);
-            let is_elsewhere = new.values().any(|&(_, new_mark)| new_mark == mark);
-            !has_successor && !is_elsewhere && !self.files.contains_key(&own)
+            if has_successor || self.files.contains_key(&own) {
+                return false;
+            }
+            let renamed = new_marks.iter().position(|&new_mark| new_mark == mark);
+            renamed.map(|position| new_marks.remove(position)).is_none()
         })
     }
 }

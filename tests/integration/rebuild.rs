@@ -132,3 +132,12 @@ fn the_hint_for_a_type_that_a_faulty_file_has_fixed_leads_to_the_way_out() {
     write("in/a", "days since 1950-01-01");
     site.ndkeep(&REBUILD).exits(0).lists(&["in/a added", "in/b added"]);
 }
+
+#[test]
+fn a_twin_does_not_stand_in_for_a_file_that_is_gone() {
+    let site = Site::loaded(INGEST, [("a", 1), ("b", 1)]);
+    site.remove("in/a");
+    site.ndkeep(&REBUILD).exits(1).says("such as a");
+    site.profile("in/a", 2);
+    site.ndkeep(&REBUILD).exits(0).says("such as a, have other content");
+}

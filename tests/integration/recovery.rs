@@ -297,3 +297,40 @@ fn an_exit_code_survives_a_closed_pipe() {
         Outcome::of(site.command(arguments).stdout(writer)).exits(code);
     }
 }
+
+#[test]
+fn no_writer_builds_on_the_version_before_a_lost_manifest() {
+    let (site, _) = two_fragments();
+    site.remove(&manifest(2));
+    site.profile("in/e", 5);
+    for outcome in [site.run(), site.on_table("delete", &["--filter", "true"])] {
+        outcome.exits(1).says("has lost its manifest");
+    }
+    // A restore that fails changes nothing.
+    site.on_table("restore", &["9"]).exits(2);
+    std::fs::remove_file(site.files("t.lance/data").remove(1)).unwrap();
+    site.on_table("restore", &["2"]).exits(1).says("is missing");
+    assert!(!site.path(manifest(2)).exists());
+    site.on_table("restore", &["1"]).exits(0);
+    site.run().exits(0).lists(&["in/c added", "in/d added", "in/e added"]);
+}
+
+#[test]
+fn a_lost_dataset_stays_for_the_recipe_that_can_read_it() {
+    let (site, first) = two_fragments();
+    std::fs::remove_file(first).unwrap();
+    site.recipe("steps: [ingest: {files: in/a}]");
+    repair(&site, &[]).exits(1).says("b: it is lost, and this recipe does not take its file");
+    site.recipe(INGEST);
+    repair(&site, &[]).exits(0).says("repaired  b");
+    assert_eq!(site.contents(), holding(ALL));
+}
+
+#[test]
+fn repair_does_not_take_a_file_that_is_still_arriving() {
+    let site = Site::loaded(SYNC, [("a", 1)]);
+    site.profile("in/a", 2);
+    site.recipe("steps: [sync: {files: 'in/*', min_age: 1h}]");
+    repair(&site, &[]).exits(1).says("has changed");
+    assert_eq!(site.contents(), holding([("a", 1)]));
+}

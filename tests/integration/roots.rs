@@ -63,6 +63,8 @@ fn a_moved_archive_makes_no_version_and_is_still_mirrored() {
 #[test]
 fn a_file_that_only_a_copy_of_the_archive_lacks_is_not_gone() {
     let site = loaded_from_old();
+    site.profile("old/c", 3);
+    site.run().exits(0);
     site.copy("old", "copy");
     site.remove("copy/a");
     use_root(&site, "copy");
@@ -107,4 +109,44 @@ fn a_root_inside_another_removes_just_the_files_that_are_gone() {
     site.remove("data/in/a");
     site.recipe("root: data/in\nsteps: [sync: {files: '**/*'}]");
     site.run().exits(0).lists(&["in/a removed"]);
+}
+
+#[test]
+fn one_file_in_common_does_not_make_another_archive_this_one() {
+    let site = loaded_from_old();
+    site.profile("old/common", 3);
+    site.run().exits(0);
+    ["old/a", "old/b"].iter().for_each(|path| site.remove(path));
+    site.profile("other/common", 3);
+    site.recipe("root: other\nsteps: [sync: {files: '*', max_removed: 0}]");
+    site.run_idle().exits(0).says("not_known_gone");
+}
+
+#[test]
+fn an_archive_is_followed_from_checkout_to_checkout_and_through_a_link_that_moves() {
+    let site = loaded_from_old();
+    site.rename("old", "second");
+    site.profile("second/c", 3);
+    use_root(&site, "second");
+    site.run().exits(0).lists(&["c added"]);
+    site.rename("second", "third");
+    site.remove("third/c");
+    site.profile("third/d", 4);
+    std::os::unix::fs::symlink("third", site.path("current")).unwrap();
+    use_root(&site, "current");
+    site.run().exits(0).lists(&["c removed", "d added"]);
+    site.copy("third", "fourth");
+    site.remove("fourth/d");
+    std::fs::remove_file(site.path("current")).unwrap();
+    std::os::unix::fs::symlink("fourth", site.path("current")).unwrap();
+    site.run().exits(0).lists(&["d removed"]);
+}
+
+#[test]
+fn a_rebuild_does_not_take_another_roots_file_for_a_rows_own() {
+    let site = loaded_from_old();
+    site.profile("other/a", 8);
+    site.profile("other/b", 9);
+    use_root(&site, "other");
+    site.run_with(&["--rebuild"]).exits(1).says("such as a, b");
 }

@@ -48,6 +48,7 @@ fn a_tag_stays_unless_it_is_moved() {
     site.profile("in/b.nc", 2);
     site.run().exits(0).says("stays at version 1");
     site.on_table("tag", &["good"]).exits(1).says("--move");
+    site.on_table("tag", &["größe"]).exits(2);
     assert_eq!(site.names(&["--version", "good"]), ["a.nc"]);
     site.recipe("steps: [tag: {tag: good, move: true}]");
     site.run().exits(0);

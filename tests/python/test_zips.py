@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import zarr
-from helpers import outcomes, recipe, rows, values
+from helpers import cli, outcomes, recipe, rows, save, values
 
 import ndkeep
 
@@ -80,3 +80,17 @@ def test_backslashes_separate_folders_and_the_last_member_of_a_name_counts():
         archive.writestr("a.zarr\\c\\0", b"\3\4")
     ndkeep.run(recipe()).raise_for_status()
     assert values(rows()["a.zip"]) == {"data": [3, 4]}
+
+
+def test_a_store_with_other_files_loads_without_a_warning_but_is_not_safe_to_delete():
+    for name in ["plain", "mixed"]:
+        zarr.create_group(f"in/{name}.zarr").create_array("v", data=np.arange(3))
+        Path(f"in/{name}.zarr/.DS_Store").write_text("x")
+    Path("in/mixed.zarr/raw.nc").write_text("x")
+    for name, extra in {"inside": "s.zarr/README", "beside": "raw.nc", "mac": "__MACOSX/s.zarr/._zarr.json"}.items():
+        with zipfile.ZipFile(f"in/{name}.zip", "w") as archive:
+            for path in Path("in/plain.zarr").rglob("*"):
+                archive.write(path, Path("s.zarr", path.relative_to("in/plain.zarr")))
+            archive.writestr(extra, "x", zipfile.ZIP_BZIP2)
+    cli("run", save(recipe(step="ingest", read={"strict": True})), "--done-list=done.txt")
+    assert [Path(line).name for line in Path("done.txt").read_text().splitlines()] == ["mac.zip", "plain.zarr"]

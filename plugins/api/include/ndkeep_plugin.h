@@ -83,7 +83,8 @@ typedef struct {
     void (*variable)(void *context, NdkText name, uint32_t type, const NdkDimension *dimensions, size_t rank);
     /* values holds count numbers of the type, or count NdkText for NDK_BYTES and NDK_UTF8. */
     void (*attribute)(void *context, size_t owner, NdkText name, uint32_t type, const void *values, size_t count);
-    /* Names a variable that cannot be stored. The reason completes "it is left out because ...". */
+    /* Names a variable that cannot be stored. The reason completes "it is left out because ...".
+     * An empty one gives no warning, for content that is no data; the file is still not safe to delete. */
     void (*omit)(void *context, NdkText name, NdkText reason);
     void (*warn)(void *context, size_t owner, NdkText message);
     /* Optional: the bytes that each text of a variable takes, where the metadata tells. The size limit counts them. */

@@ -58,6 +58,8 @@ impl Describer<'_> {
     }
 
     /// Names a variable that cannot be stored. `reason` completes "it is left out because ...".
+    ///
+    /// An empty one gives no warning, for content that is no data. The file is still not safe to delete.
     pub fn omit(&mut self, name: &str, reason: &str) {
         // SAFETY: as in `variable`.
         unsafe { (self.host.omit)(self.host.context, Text::of(name.as_bytes()), Text::of(reason.as_bytes())) }

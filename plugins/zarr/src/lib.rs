@@ -19,6 +19,8 @@ use tree::Node;
 
 pub struct Zarr {
     storage: zarrs::storage::ReadableListableStorage,
+    /// What a zip holds beside the store.
+    outsiders: Vec<String>,
     arrays: Vec<StoredArray>,
     /// The array and the leaf of each variable.
     variables: Vec<(usize, usize)>,
@@ -33,10 +35,12 @@ impl Format for Zarr {
 
     fn open(source: &Source) -> Result<Self> {
         checksums::always_verify();
-        Ok(Self { storage: store::open(source)?, arrays: Vec::new(), variables: Vec::new() })
+        let (storage, outsiders) = store::open(source)?;
+        Ok(Self { storage, outsiders, arrays: Vec::new(), variables: Vec::new() })
     }
 
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        self.outsiders.iter().for_each(|name| tree::note_stranger(name, out));
         for Node { path, attributes, array } in tree::nodes(&self.storage, out)? {
             let Some(metadata) = array else {
                 let prefix = if path.is_empty() { path } else { format!("{path}/") };

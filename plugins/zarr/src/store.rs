@@ -32,13 +32,14 @@ pub fn looks_like_zarr(source: &Source) -> bool {
     }
 }
 
-pub fn open(source: &Source) -> Result<ReadableListableStorage> {
+/// Also gives the names of what a zip holds beside the store.
+pub fn open(source: &Source) -> Result<(ReadableListableStorage, Vec<String>)> {
     if let Some(store) = &source.store {
-        return Ok(Arc::new(Listed::new(store.clone())?));
+        return Ok((Arc::new(Listed::new(store.clone())?), Vec::new()));
     }
     if source.path.is_dir() {
         let folder = FilesystemStore::new(source.path).map_err(|error| Error::new(ErrorKind::Unreadable, error))?;
-        return Ok(Arc::new(folder));
+        return Ok((Arc::new(folder), Vec::new()));
     }
     if !is_zip(source) {
         return Err(Error::unsupported("it is not a Zarr store"));
@@ -49,7 +50,9 @@ pub fn open(source: &Source) -> Result<ReadableListableStorage> {
         [] => return Err(Error::unsupported("the zip holds no Zarr store")),
         ref several => return Err(Error::corrupt(format!("the zip holds several stores: {}", several.join(", ")))),
     };
-    Ok(Arc::new(Listed::new(zip.within(&folder)?)?))
+    let mut zip = zip.within(&folder)?;
+    let outsiders = std::mem::take(&mut zip.outsiders);
+    Ok((Arc::new(Listed::new(zip)?), outsiders))
 }
 
 /// The places with Zarr metadata at the top of a zip or one folder down, sorted.

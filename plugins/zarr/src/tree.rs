@@ -38,7 +38,14 @@ pub fn nodes(storage: &ReadableListableStorage, out: &mut Describer) -> Result<V
         }
         let prefix = StorePrefix::new(if path.is_empty() { String::new() } else { format!("{path}/") })
             .map_err(Error::corrupt)?;
-        let mut folders = storage.list_dir(&prefix).map_err(storage_error)?.prefixes().clone();
+        let children = storage.list_dir(&prefix).map_err(storage_error)?;
+        for key in children.keys().iter().filter(|key| &key.as_str()[prefix.as_str().len()..] != "zarr.json") {
+            // In an object store, a folder may have an empty marker.
+            if storage.size_key(key).map_err(storage_error)? != Some(0) {
+                note_stranger(key.as_str(), out);
+            }
+        }
+        let mut folders = children.prefixes().clone();
         folders.sort();
         for folder in folders.iter().map(StorePrefix::as_str) {
             match node(folder, |key| document(storage, key))? {
@@ -53,6 +60,13 @@ pub fn nodes(storage: &ReadableListableStorage, out: &mut Describer) -> Result<V
         out.omit(path, "only the consolidated metadata has it; the store may be partly copied");
     }
     Ok(nodes)
+}
+
+/// A file that is no part of the store, such as a README, needs no warning. But the store's rows do not hold it.
+pub fn note_stranger(path: &str, out: &mut Describer) {
+    if !path.split('/').any(|name| name.starts_with('.') || name == "__MACOSX") {
+        out.omit(path, "");
+    }
 }
 
 /// The groups and arrays that the consolidated metadata lists, if it can be read.

@@ -26,6 +26,8 @@ const MAX_INFLATED_BYTES: u64 = 4 << 30;
 pub struct Zip {
     file: FileReader,
     members: BTreeMap<String, Member>,
+    /// The members that lie outside the store.
+    pub outsiders: Vec<String>,
     /// The member that was inflated last. A shard is asked for piece by piece.
     inflated: Mutex<Option<(String, Bytes)>>,
 }
@@ -38,6 +40,8 @@ struct Member {
     is_deflated: bool,
     /// Completes "NAME in the zip ...", for a sound member that we cannot read.
     obstacle: Option<String>,
+    /// Whether the obstacle may hide other members, so that it counts even if this one is never asked for.
+    may_hide_keys: bool,
     is_verified: AtomicBool,
 }
 
@@ -75,24 +79,28 @@ impl Zip {
             let message = format!("the zip's directory is damaged: it has {found} of {promised} members");
             return Err(Error::corrupt(message));
         }
-        Ok(Self { file: archive.into_inner(), members, inflated: Mutex::default() })
+        Ok(Self { file: archive.into_inner(), members, outsiders: Vec::new(), inflated: Mutex::default() })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.members.keys().map(String::as_str)
     }
 
-    /// Keeps the members in a folder, under their names within it. Fails if one of them cannot be read.
+    /// Keeps the members in a folder, under their names within it.
     pub fn within(self, folder: &str) -> Result<Self> {
         let mut members = BTreeMap::new();
+        let mut outsiders = Vec::new();
         for (name, member) in self.members {
-            let Some(key) = name.strip_prefix(folder) else { continue };
-            if let Some(obstacle) = &member.obstacle {
-                return Err(Error::unsupported(format!("{name} in the zip {obstacle}; unzip the store")));
+            let Some(key) = name.strip_prefix(folder) else {
+                outsiders.push(name);
+                continue;
+            };
+            if member.may_hide_keys {
+                member.ensure_readable(&name)?;
             }
             members.insert(key.to_owned(), member);
         }
-        Ok(Self { members, ..self })
+        Ok(Self { members, outsiders, ..self })
     }
 
     fn verify_stored(&self, key: &str, member: &Member) -> Result<()> {
@@ -149,6 +157,7 @@ impl Objects for Zip {
 
     fn fetch(&self, key: &str, range: Range<u64>) -> Result<Bytes> {
         let member = &self.members[key];
+        member.ensure_readable(key)?;
         if member.is_deflated {
             return Ok(self.inflate(key, member)?.slice(range.start as usize..range.end as usize));
         }
@@ -159,6 +168,13 @@ impl Objects for Zip {
 }
 
 impl Member {
+    fn ensure_readable(&self, name: &str) -> Result<()> {
+        match &self.obstacle {
+            Some(obstacle) => Err(Error::unsupported(format!("{name} in the zip {obstacle}; unzip the store"))),
+            None => Ok(()),
+        }
+    }
+
     /// The error says how the member is damaged.
     fn of(
         archive: &ZipArchive<FileReader>,
@@ -191,6 +207,7 @@ impl Member {
             crc: record.crc32(),
             is_deflated,
             obstacle,
+            may_hide_keys: record.mode().is_symlink() || str::from_utf8(record.file_path().as_bytes()).is_err(),
             is_verified: AtomicBool::new(false),
         })
     }
