@@ -178,11 +178,10 @@ class Play:
     def flip(self):
         catch_up()
         expected = contents(newest())
-        # Without the tag, a cleanup leaves just the newest version's files.
-        self.remove_tag()
-        call(*CLEAN)
-        victims = [*(table / "data").iterdir(), *(table / "_deletions").glob("*"), min((table / "_versions").iterdir())]
-        victim = rng.choice(victims)
+        # The newest manifest has the least name, and names its files. Killed runs leave others that nothing reads.
+        manifest = min((table / "_versions").iterdir())
+        files = [*(table / "data").iterdir(), *(table / "_deletions").glob("*")]
+        victim = rng.choice([manifest, *(path for path in files if path.name.encode() in manifest.read_bytes())])
         sound = victim.read_bytes()
         position = rng.randrange(len(sound))
         with undamaged:
@@ -190,6 +189,8 @@ class Play:
                 sound[:position] + bytes([sound[position] ^ 1 << rng.randrange(8)]) + sound[position + 1 :]
             )
             is_found = finish(start("verify", table), ["--repair", "damaged", "torn"]) is None
+            # Only the mark in front of a manifest's checksum is covered by none.
+            assert is_found or (victim == manifest and position < 16), f"byte {position} of {victim} went unnoticed"
             if is_found:
                 call("verify", table, "--recipe", RUN[1], "--repair")
             assert contents(newest()) == expected

@@ -8,13 +8,12 @@ use super::inventory::{Listed, StepFiles};
 use super::policy::{self, Candidate, OwnFile, Verdict};
 use super::whereabouts::Whereabouts;
 use super::{Context, Mode, Session};
-use crate::dataset::{Dataset, SPLIT_OFFSET, find};
 use crate::error::{Error, Result};
 use crate::failure::{Failure, FailureKind, Warning};
 use crate::recipe::{Load, Policy};
 use crate::report::{FileReport, Outcome, StepReport};
 use crate::sources::Digest;
-use crate::table::{Ledger, Snapshot, Source};
+use crate::table::{Ledger, Source};
 use crate::workers::{Ending, Event, Task};
 
 const NAMED_RIVALS: usize = 10;
@@ -348,25 +347,6 @@ impl<'a> Loading<'a> {
             warnings,
             error,
         });
-    }
-
-    /// Takes note of the dimensions that a row was split along.
-    pub fn note_splits(&mut self, dataset: &Dataset) {
-        let split = &self.load.read.shaping.split;
-        let unused = self.unused_splits.get_or_insert_with(|| split.keys().map(String::as_str).collect());
-        unused.retain(|dimension| find(&dataset.attributes, &format!("{SPLIT_OFFSET}{dimension}")).is_none());
-    }
-
-    /// A dimension that earlier files had is no typo.
-    fn warn_of_unused_splits(&mut self, table: Option<&Snapshot>) {
-        for dimension in self.unused_splits.take().unwrap_or_default() {
-            if !table.is_some_and(|table| table.has_global_attribute(&format!("{SPLIT_OFFSET}{dimension}"))) {
-                let message = format!(
-                    "none of its files has the dimension {dimension} of `read.split`; `ndkeep inspect FILE` shows a file's"
-                );
-                self.report.warnings.push(Warning::new("split_unused", message));
-            }
-        }
     }
 
     pub fn stop_if_asked(&self) -> Result<()> {

@@ -13,6 +13,7 @@ mod rebuild;
 mod removal;
 mod repair;
 mod roots;
+mod splits;
 mod survey;
 mod upkeep;
 mod whereabouts;
