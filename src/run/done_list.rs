@@ -93,12 +93,13 @@ impl Session<'_> {
         let sources = &self.context.sources;
         let is_mirrored = |path: &str| {
             let mut loads = self.context.recipe.steps.iter().filter_map(|step| step.load());
-            loads.any(|load| load.policy == Policy::Sync && load.covers(path, &sources.archive))
+            loads.any(|load| load.mirrors(path, &sources.archive))
         };
         // A copy keeps the row of a mirrored file that has gone.
-        let stands_in = is_mirrored(&stored.path) && !sources.inventory.has_path(&stored.path);
-        let is_linked = is_mirrored(&stored.path) && sources.archive.is_same_file(&stored.path, &file.file.path);
-        if is_mirrored(&file.file.path) || stands_in || is_linked {
+        let stands_in = || !sources.inventory.has_path(&stored.path);
+        // This asks the file system, so it comes last.
+        let is_linked = || sources.archive.is_same_file(&stored.path, &file.file.path);
+        if is_mirrored(&file.file.path) || is_mirrored(&stored.path) && (stands_in() || is_linked()) {
             Some(Reason::Mirrored)
         } else if stored.is_complete == Some(false) {
             Some(Reason::Incomplete)

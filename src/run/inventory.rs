@@ -91,6 +91,11 @@ impl Load {
         let location = archive.root.resolve(path);
         self.files.iter().any(|pattern| pattern.covers(&location)) && !self.excludes(path, archive)
     }
+
+    /// Whether this step would remove the row of a file at a stored path, once that file is gone.
+    pub fn mirrors(&self, path: &str, archive: &Archive) -> bool {
+        self.policy == Policy::Sync && self.covers(path, archive)
+    }
 }
 
 /// A step that reads no files, or does not matter, has none here.

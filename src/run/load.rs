@@ -283,7 +283,7 @@ impl<'a> Loading<'a> {
             let with_files =
                 recipe.steps.iter().zip(&sources.inventory.0).filter(|(_, listed)| !listed.files.is_empty());
             let mut loads = with_files.filter_map(|(step, _)| step.load());
-            loads.any(|load| load.policy == Policy::Sync && load.covers(path, &sources.archive))
+            loads.any(|load| load.mirrors(path, &sources.archive))
         };
         if sources.whereabouts(stored, is_mirrored) == Whereabouts::Gone {
             OwnFile::Withdrawn
