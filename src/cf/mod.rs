@@ -10,15 +10,15 @@ mod times;
 use arrow::array::ArrayRef;
 use encoding_rs::Encoding;
 use ndkeep_plugin::Type;
+pub use references::rename_references;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
+pub use text::to_text;
+pub use time_units::parse_instant;
 
 use crate::dataset::stored::{Description, StoredVariable};
 use crate::dataset::{Attribute, Attributes, find};
 use crate::failure::{Failure, Warning};
-pub use references::rename_references;
-pub use text::to_text;
-pub use time_units::parse_instant;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {

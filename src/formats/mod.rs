@@ -8,12 +8,12 @@ use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
 use ndkeep_plugin::{abi, function_table};
+pub use open_file::{Input, OpenFile};
+pub use remote::FolderStore;
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result, nearest};
 use crate::failure::{Failure, FailureKind};
-pub use open_file::{Input, OpenFile};
-pub use remote::FolderStore;
 
 static BUNDLED: [abi::Plugin; 3] = [
     function_table::<ndkeep_netcdf::NetCdf>(),

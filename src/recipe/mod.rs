@@ -13,15 +13,16 @@ mod yaml;
 use std::collections::HashMap;
 use std::path::Path;
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::sources::{Root, file_list, is_uri};
-use crate::table::{Casting, Compression, TableOptions};
 use fields::{Fields, any_text, choice, some_text, wrong_shape};
 pub use keys::json_schema;
 pub use read::Read;
 pub use steps::{Action, Check, Load, Policy, Step};
 use templates::Templates;
 use yaml::{Located, Node, Position, Value};
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sources::{Root, file_list, is_uri};
+use crate::table::{Casting, Compression, TableOptions};
 
 const MAX_RECIPE_BYTES: u64 = 1 << 20;
 const MAX_STEPS: usize = 1000;

@@ -6,11 +6,11 @@ use std::ffi::OsString;
 use rustc_hash::FxHashMap;
 
 use super::Session;
-use super::audit::{Audit, Likeness, Pair};
-use super::inventory::Listed;
 use crate::error::Result;
 use crate::failure::Warning;
 use crate::recipe::Policy;
+use crate::run::listing::inventory::Listed;
+use crate::run::verify::compare::{Audit, Likeness, Pair};
 use crate::table::{Entry, Source};
 
 /// Why a file whose content was stored must stay.

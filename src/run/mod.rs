@@ -1,31 +1,22 @@
 //! Runs a recipe, or says what running it would do. Both take the same path; a plan only leaves out the writing.
 
-mod audit;
-mod batch;
-mod digests;
 mod done_list;
-mod doubling;
-mod inventory;
+mod listing;
 mod load;
 mod options;
-mod policy;
 mod rebuild;
-mod removal;
-mod repair;
-mod roots;
-mod splits;
+mod steps;
 mod survey;
-mod upkeep;
-mod whereabouts;
+mod verify;
 
 use std::ffi::OsString;
 use std::time::Instant;
 
-pub use audit::compare_with_sources;
+use listing::whereabouts::Sources;
 pub use options::{Mode, Options, Shard};
-pub use repair::{Repaired, repair};
 pub use survey::Survey;
-use whereabouts::Sources;
+pub use verify::compare::compare_with_sources;
+pub use verify::repair::{Repaired, repair};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::failure::Warning;

@@ -2,13 +2,13 @@
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::inventory::Listed;
-use super::whereabouts::Whereabouts;
 use super::{Session, Target};
 use crate::error::{Error, Result};
 use crate::failure::Warning;
 use crate::recipe::Action;
 use crate::report::{FileReport, Outcome, Report, StepReport};
+use crate::run::listing::inventory::Listed;
+use crate::run::listing::whereabouts::Whereabouts;
 use crate::runtime::stage;
 use crate::table::{Ledger, Note, Salvage, Source, Writer};
 

@@ -11,17 +11,17 @@ mod root;
 
 use std::ffi::OsString;
 
-use serde::{Deserialize, Serialize};
-
-use crate::error::Result;
-use crate::failure::{Failure, Warning};
-use crate::storage::StorageOptions;
 pub use content::{Digest, Fingerprint, Tick};
 pub use downloads::{Downloads, Unavailable};
 use objects::Buckets;
 pub use pattern::Pattern;
 pub use remote_folder::RemoteFolder;
 pub use root::{Root, is_uri};
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::failure::{Failure, Warning};
+use crate::storage::StorageOptions;
 
 /// A file, or a Zarr store, as it was when listed.
 pub struct SourceFile {

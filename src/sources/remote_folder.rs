@@ -13,8 +13,7 @@ use super::{Digest, Fingerprint, Tick};
 use crate::error::Error;
 use crate::failure::Failure;
 use crate::runtime::block_on;
-use crate::storage::StorageOptions;
-use crate::storage::patiently;
+use crate::storage::{StorageOptions, patiently};
 
 const PIECE_BYTES: u64 = 16 << 20;
 

@@ -1,0 +1,3 @@
+//! The steps that read no files.
+
+pub mod upkeep;

@@ -1,0 +1,4 @@
+//! `verify`.
+
+pub mod compare;
+pub mod repair;

@@ -1,0 +1,150 @@
+//! Measures the bytes of rows that their shapes do not show: long strings, and long attributes.
+//!
+//! Such text compresses so well that a small file can hold gigabytes. So it is measured when a file is written,
+//! and kept in the file's record for those who size batches and fragments.
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::DataType;
+use lance_table::format::Fragment;
+use serde::{Deserialize, Serialize};
+
+use super::names::{self, VALUES};
+use super::records;
+use crate::error::Result;
+use crate::table::read::snapshot::{BatchLimits, Snapshot};
+
+/// A string or an attribute up to this size counts as no more than its shape suggests.
+pub const ORDINARY_BYTES: usize = 64;
+const STRETCH_BYTES: usize = 1 << 20;
+
+/// The rows from the end of the stretch before up to `end`, and their long text.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(from = "(u32, usize)", into = "(u32, usize)")]
+pub struct Stretch {
+    pub end: u32,
+    pub bytes: usize,
+}
+
+impl From<(u32, usize)> for Stretch {
+    fn from((end, bytes): (u32, usize)) -> Self {
+        Self { end, bytes }
+    }
+}
+
+impl From<Stretch> for (u32, usize) {
+    fn from(stretch: Stretch) -> Self {
+        (stretch.end, stretch.bytes)
+    }
+}
+
+/// Follows the rows of one file.
+#[derive(Default)]
+pub struct Meter {
+    full: Vec<Stretch>,
+    open: Stretch,
+}
+
+impl Meter {
+    pub fn add(&mut self, batch: &RecordBatch) {
+        for bytes in of_each_row(batch) {
+            self.open.end += 1;
+            self.open.bytes += bytes;
+            if self.open.bytes >= STRETCH_BYTES {
+                self.full.push(self.open);
+                self.open.bytes = 0;
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Stretch> {
+        self.full.extend((self.open.bytes > 0).then_some(self.open));
+        self.full
+    }
+}
+
+fn of_each_row(batch: &RecordBatch) -> Vec<usize> {
+    let mut rows = vec![0; batch.num_rows()];
+    for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
+        let Some(parts) = column.as_struct_opt() else { continue };
+        for (part, array) in parts.fields().iter().zip(parts.columns()) {
+            if names::is_variable(field.name()) && part.name() == VALUES {
+                add_values(array, &mut rows);
+            } else {
+                add_attribute(array, &mut rows);
+            }
+        }
+    }
+    rows
+}
+
+fn add_values(array: &dyn Array, rows: &mut [usize]) {
+    let lists = array.as_list::<i32>();
+    if lists.value_type().primitive_width().is_some() {
+        return;
+    }
+    for (row, ends) in rows.iter_mut().zip(lists.value_offsets().windows(2)) {
+        let (start, end) = (ends[0] as usize, ends[1] as usize);
+        *row += bytes_between(lists.values(), start, end).saturating_sub(ORDINARY_BYTES * (end - start));
+    }
+}
+
+fn add_attribute(array: &dyn Array, rows: &mut [usize]) {
+    match array.data_type() {
+        DataType::Struct(_) => array.as_struct().columns().iter().for_each(|child| add_attribute(child, rows)),
+        DataType::List(_) => {
+            let lists = array.as_list::<i32>();
+            for (row, ends) in rows.iter_mut().zip(lists.value_offsets().windows(2)) {
+                *row +=
+                    bytes_between(lists.values(), ends[0] as usize, ends[1] as usize).saturating_sub(ORDINARY_BYTES);
+            }
+        }
+        DataType::Utf8 => add_lengths(array.as_string::<i32>().offsets().lengths(), rows),
+        DataType::LargeUtf8 => add_lengths(array.as_string::<i64>().offsets().lengths(), rows),
+        _ => {}
+    }
+}
+
+fn add_lengths(lengths: impl Iterator<Item = usize>, rows: &mut [usize]) {
+    for (row, length) in rows.iter_mut().zip(lengths) {
+        *row += length.saturating_sub(ORDINARY_BYTES);
+    }
+}
+
+fn bytes_between(items: &dyn Array, start: usize, end: usize) -> usize {
+    if let Some(texts) = items.as_string_opt::<i32>() {
+        (texts.value_offsets()[end] - texts.value_offsets()[start]) as usize + 4 * (end - start)
+    } else if let Some(texts) = items.as_string_opt::<i64>() {
+        (texts.value_offsets()[end] - texts.value_offsets()[start]) as usize + 8 * (end - start)
+    } else {
+        items.data_type().primitive_width().unwrap_or(1) * (end - start)
+    }
+}
+
+impl Snapshot {
+    /// The stretches of each of a fragment's files that has a record.
+    pub(in crate::table) fn long_text(&self, fragment: &Fragment) -> Vec<&[Stretch]> {
+        let known = records::data_files(fragment).filter_map(|file| self.records().get(&file.path));
+        known.map(|record| record.long_text.as_slice()).collect()
+    }
+
+    pub(in crate::table) fn is_long_text_known(&self, fragment: &Fragment) -> bool {
+        records::data_files(fragment).all(|file| self.records().contains_key(&file.path))
+    }
+
+    /// Reads the text of a fragment that another writer made.
+    pub(in crate::table) fn measure_long_text(&self, fragment: &Fragment) -> Result<usize> {
+        let holds_text = |column: &&super::Column| column.kind().primitive_width().is_none();
+        let text_columns: Vec<_> = self.layout.columns.all.iter().filter(holds_text).collect();
+        let projection = self.project(|path| {
+            path.get(1) != Some(&VALUES)
+                || !names::is_variable(path[0])
+                || text_columns.iter().any(|column| column.field == path[0])
+        });
+        let mut bytes = 0;
+        self.read_stored(fragment, &projection, &self.live_rows(fragment)?, BatchLimits::default(), |_, batch| {
+            bytes += of_each_row(&batch).iter().sum::<usize>();
+            Ok(())
+        })?;
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,120 @@
+//! Where a row came from. It is committed with the row, so the table is its own ledger.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringArray, StructArray, TimestampNanosecondArray,
+    UInt32Array, UInt64Array,
+};
+use arrow::datatypes::{Field, Int64Type, TimestampNanosecondType, UInt32Type, UInt64Type};
+
+use super::{compressed, names};
+use crate::error::{Error, Result};
+use crate::sources::{Digest, Fingerprint};
+use crate::table::Compression;
+use crate::table::store::checksums::REPAIR_HINT;
+
+/// What the details count toward `max_fields`. It stays the same when one is added, so that a limit keeps its meaning.
+pub const LEAVES: usize = 10;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub path: Box<str>,
+    pub fingerprint: Fingerprint,
+    pub digest: Digest,
+    pub rank: i64,
+    pub corrected: bool,
+    /// A digest of the `read` options.
+    pub options: Arc<str>,
+    /// The place that `path` started from. `None` in rows of the first release.
+    pub root: Option<Arc<str>>,
+    /// Whether the rows hold all that the file does. `None` in rows of the first release.
+    pub is_complete: Option<bool>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Origin {
+    pub key: Box<str>,
+    pub source: Source,
+    pub part: u32,
+}
+
+pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, ArrayRef) {
+    fn column<'a, A: FromIterator<Option<T>> + Array + 'static, T>(
+        origins: &[Option<&'a Origin>],
+        value: impl Fn(&'a Origin) -> Option<T>,
+    ) -> ArrayRef {
+        Arc::new(origins.iter().map(|origin| origin.and_then(&value)).collect::<A>())
+    }
+    let columns = [
+        ("key", column::<StringArray, _>(origins, |origin| Some(&origin.key))),
+        ("path", column::<StringArray, _>(origins, |origin| Some(&origin.source.path))),
+        ("size", column::<UInt64Array, _>(origins, |origin| Some(origin.source.fingerprint.size))),
+        ("modified", column::<TimestampNanosecondArray, _>(origins, |origin| Some(origin.source.fingerprint.modified))),
+        ("etag", column::<StringArray, _>(origins, |origin| origin.source.fingerprint.etag.as_ref())),
+        ("digest", column::<StringArray, _>(origins, |origin| Some(String::from(origin.source.digest)))),
+        ("rank", column::<Int64Array, _>(origins, |origin| Some(origin.source.rank))),
+        ("corrected", column::<BooleanArray, _>(origins, |origin| Some(origin.source.corrected))),
+        ("options", column::<StringArray, _>(origins, |origin| Some(&origin.source.options))),
+        ("part", column::<UInt32Array, _>(origins, |origin| Some(origin.part))),
+        ("root", column::<StringArray, _>(origins, |origin| origin.source.root.as_ref())),
+        ("complete", column::<BooleanArray, _>(origins, |origin| origin.source.is_complete)),
+    ];
+    let field = |(name, array): &(&str, ArrayRef)| {
+        let is_varied_text = matches!(*name, "key" | "path" | "digest");
+        compressed(
+            Field::new(*name, array.data_type().clone(), true),
+            if is_varied_text { compression } else { Compression::None },
+        )
+    };
+    let present = origins.iter().map(Option::is_some).collect();
+    let array =
+        StructArray::new(columns.iter().map(field).collect(), columns.map(|(_, array)| array).into(), Some(present));
+    (Field::new(names::SOURCE, array.data_type().clone(), true), Arc::new(array))
+}
+
+pub fn decode(column: &dyn Array) -> Result<Vec<Option<Origin>>> {
+    try_decode(column)
+        .ok_or_else(|| Error::stopped(format!("the column {} is damaged", names::SOURCE)).hint(REPAIR_HINT))
+}
+
+fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
+    let all = column.as_struct_opt()?;
+    let text = |name| all.column_by_name(name)?.as_string_opt::<i32>();
+    let (key, path, etag, digest, options) =
+        (text("key")?, text("path")?, text("etag")?, text("digest")?, text("options")?);
+    let size = all.column_by_name("size")?.as_primitive_opt::<UInt64Type>()?;
+    let modified = all.column_by_name("modified")?.as_primitive_opt::<TimestampNanosecondType>()?;
+    let rank = all.column_by_name("rank")?.as_primitive_opt::<Int64Type>()?;
+    let part = all.column_by_name("part")?.as_primitive_opt::<UInt32Type>()?;
+    let corrected = all.column_by_name("corrected")?.as_boolean_opt()?;
+    let root = text("root");
+    let complete = all.column_by_name("complete").and_then(|column| column.as_boolean_opt());
+    let mut shared_options: Arc<str> = "".into();
+    let mut shared_root: Option<Arc<str>> = None;
+    let origin = |row| {
+        if all.is_null(row) || key.is_null(row) {
+            return Some(None);
+        }
+        if *shared_options != *options.value(row) {
+            shared_options = options.value(row).into();
+        }
+        let root = root.filter(|root| root.is_valid(row)).map(|root| root.value(row));
+        if shared_root.as_deref() != root {
+            shared_root = root.map(Arc::from);
+        }
+        let etag = etag.is_valid(row).then(|| etag.value(row).into());
+        let source = Source {
+            path: path.value(row).into(),
+            fingerprint: Fingerprint { size: size.value(row), modified: modified.value(row), etag },
+            digest: Digest::from_hex(digest.value(row))?,
+            rank: rank.value(row),
+            corrected: corrected.value(row),
+            options: shared_options.clone(),
+            root: shared_root.clone(),
+            is_complete: complete.filter(|complete| complete.is_valid(row)).map(|complete| complete.value(row)),
+        };
+        Some(Some(Origin { key: key.value(row).into(), source, part: part.value(row) }))
+    };
+    (0..all.len()).map(origin).collect()
+}

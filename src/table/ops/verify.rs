@@ -1,0 +1,245 @@
+//! Reads a whole table, and checks its files' checksums and the layout's rules.
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use lance_table::format::Fragment;
+use rustc_hash::{FxHashMap, FxHashSet};
+use serde::Serialize;
+
+use crate::dataset::{Dataset, SOURCE_FILE, find, json};
+use crate::error::{Error, ErrorKind, Result};
+use crate::runtime::block_on;
+use crate::sources::Digest;
+use crate::table::layout::names::{SOURCE, VALUES};
+use crate::table::layout::{names, records, source, stats};
+use crate::table::read::decode;
+use crate::table::read::snapshot::{Address, BatchLimits, Projection, Snapshot};
+use crate::table::store::Store;
+use crate::table::store::checksums::Fault;
+use crate::table::store::guard::guarded_work;
+use crate::table::store::manifests::Reading;
+use crate::table::store::tags::{Tag, damaged_tag};
+
+const NAMED_DATASETS: usize = 5;
+
+#[derive(Serialize)]
+pub struct Problem {
+    /// A key, or else the part of the table that is at fault.
+    pub dataset: String,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(dataset: impl ToString, message: impl ToString) -> Self {
+        Self { dataset: dataset.to_string(), message: message.to_string() }
+    }
+
+    fn of_error(dataset: impl ToString, error: Error) -> Self {
+        Self::new(dataset, format!("{}; {}", error.message, error.hint.unwrap_or_default()))
+    }
+}
+
+#[derive(Default)]
+pub struct Findings {
+    pub problems: Vec<Problem>,
+    /// The data and deletion files that other writers made, in which changed values cannot be found.
+    pub files_without_checksum: usize,
+    damaged_fragments: FxHashSet<u32>,
+    /// Those damaged fragments of which no data file is left.
+    lost_fragments: FxHashSet<u32>,
+    damaged_rows: FxHashSet<Address>,
+}
+
+impl Findings {
+    /// Whether a row cannot be read, or cannot be trusted.
+    pub fn is_damaged(&self, row: &Address) -> bool {
+        self.damaged_fragments.contains(&row.fragment) || self.damaged_rows.contains(row)
+    }
+
+    /// Whether nothing at all is left of a row.
+    pub fn is_lost(&self, row: &Address) -> bool {
+        self.lost_fragments.contains(&row.fragment)
+    }
+}
+
+/// One of the rows that have a key.
+struct Part {
+    number: u32,
+    /// `None` for a row without source details.
+    digest: Option<Digest>,
+    address: Address,
+}
+
+type Parts = FxHashMap<Box<str>, Vec<Part>>;
+
+impl Store {
+    /// What is wrong outside any one version.
+    pub fn verify(&self) -> Result<Vec<Problem>> {
+        let mut problems = Vec::new();
+        problems.extend(self.bad_newest_manifest()?.map(|bad| Problem::of_error("the table", bad.into())));
+        let tags = self.all_tags()?;
+        let manifests = self.manifests()?;
+        for (name, tag) in tags {
+            let problem = match tag {
+                Tag::OnBranch(_) => continue,
+                Tag::Damaged => Problem::of_error(format!("tag {name}"), damaged_tag(&name)),
+                Tag::Version(version) => {
+                    let file = manifests.iter().find(|(known, _)| *known == version);
+                    let cause = match file.map(|(_, file)| block_on(self.read_manifest(file))).transpose()? {
+                        Some(Reading::Sound(_)) => continue,
+                        Some(Reading::Damaged(cause)) => cause,
+                        Some(Reading::Gone) | None => "has no manifest",
+                    };
+                    let remedy = format!("`ndkeep tag TABLE {name} --remove` removes the tag");
+                    Problem::new(format!("tag {name}"), format!("its version, {version}, {cause}; {remedy}"))
+                }
+            };
+            problems.push(problem);
+        }
+        Ok(problems)
+    }
+}
+
+impl Snapshot {
+    pub fn verify(&self) -> Result<Findings> {
+        let everything = self.project(|_| true);
+        let mut findings = Findings::default();
+        let mut parts = Parts::default();
+        for fragment in self.fragments() {
+            let unrecorded = records::all_files(fragment).filter(|file| !self.records().contains_key(&file.path));
+            findings.files_without_checksum += unrecorded.count();
+            // A damaged file is not decoded: that could take any amount of time and memory.
+            let checked = match self.first_damage(fragment)? {
+                Some(damage) => Err(damage.into()),
+                None => guarded_work(|| self.verify_rows(fragment, &everything, &mut parts, &mut findings)),
+            };
+            match checked {
+                Err(error) if error.kind == ErrorKind::Stopped => self.note_damage(fragment, error, &mut findings),
+                other => other?,
+            }
+        }
+        // A file may have a part in the fragment that could not be read.
+        if findings.damaged_fragments.is_empty() {
+            verify_parts(parts, &mut findings);
+        }
+        Ok(findings)
+    }
+
+    fn verify_rows(
+        &self,
+        fragment: &Fragment,
+        everything: &Projection,
+        parts: &mut Parts,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        self.read_stored(fragment, everything, &self.live_rows(fragment)?, BatchLimits::default(), |rows, batch| {
+            let origins = batch
+                .column_by_name(SOURCE)
+                .map_or_else(|| Ok(vec![None; rows.len()]), |column| source::decode(column))?;
+            let mut wrong_stats = self.wrong_stats(&batch)?;
+            for (index, (dataset, origin)) in decode::datasets(&batch)?.iter().zip(origins).enumerate() {
+                let address = Address { fragment: fragment.id as u32, row: rows[index] };
+                let number = origin.as_ref().map_or(0, |origin| origin.part);
+                let digest = origin.as_ref().map(|origin| origin.source.digest);
+                let file =
+                    find(&dataset.attributes, SOURCE_FILE).map(|name| json::plain(&json::attribute(name)).into());
+                let key: Option<Box<str>> = origin.map(|origin| origin.key).or(file);
+                let label = key.as_deref().map_or_else(|| address.to_string(), String::from);
+                for fault in wrong_shapes(dataset).into_iter().chain(wrong_stats[index].drain(..)) {
+                    findings.problems.push(Problem::new(&label, fault));
+                    findings.damaged_rows.insert(address);
+                }
+                if let Some(key) = key {
+                    parts.entry(key).or_default().push(Part { number, digest, address });
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn note_damage(&self, fragment: &Fragment, cause: Error, findings: &mut Findings) {
+        let id = fragment.id as u32;
+        findings.damaged_fragments.insert(id);
+        let is_missing =
+            |file| self.damage_to(&file).is_ok_and(|damage| damage.is_some_and(|it| it.fault == Fault::Missing));
+        // Without its folder, a file is more likely on a disk that is not mounted.
+        let has_folder = self.store.folder().is_none_or(|table| table.join("data").is_dir());
+        if has_folder && records::data_files(fragment).all(is_missing) {
+            findings.lost_fragments.insert(id);
+        }
+        let mut message = format!("it cannot be read: {cause}");
+        if let Some(identities) = self.store.spare_keys(fragment)
+            && let Ok(rows) = self.live_rows(fragment)
+        {
+            let keys = rows.iter().filter_map(|&row| Some(&*identities[row as usize].as_ref()?.0));
+            let named: Vec<&str> = keys.take(NAMED_DATASETS).collect();
+            let more = if rows.len() > named.len() { ", ..." } else { "" };
+            message += &format!("; it has {} row(s): {}{more}", rows.len(), named.join(", "));
+        }
+        findings.problems.push(Problem::new(format!("fragment {id}"), message));
+    }
+
+    fn wrong_stats(&self, batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
+        let mut faults = vec![Vec::new(); batch.num_rows()];
+        for column in self.layout.columns.all.iter().filter(|column| column.has_stats) {
+            let Some(variable) = batch.column_by_name(&column.field).map(AsArray::as_struct) else { continue };
+            let Some(lists) = variable.column_by_name(VALUES).map(|lists| lists.as_list::<i32>()) else { continue };
+            let expected = stats::bounds(lists.values(), lists.value_offsets())?;
+            let stored = batch.column_by_name(&names::of_stats(&column.field)).map(AsArray::as_struct);
+            for row in (0..batch.num_rows()).filter(|&row| variable.is_valid(row)) {
+                let agrees = |end: usize| {
+                    stored
+                        .is_some_and(|stored| json::value(stored.column(end), row) == json::value(&expected[end], row))
+                };
+                if !agrees(0) || !agrees(1) {
+                    faults[row].push(format!("the stats of {} are not those of its values", column.name));
+                }
+            }
+        }
+        Ok(faults)
+    }
+}
+
+fn verify_parts(parts: Parts, findings: &mut Findings) {
+    let mut parts: Vec<_> = parts.into_iter().collect();
+    parts.sort_unstable_by(|left, right| left.0.cmp(&right.0));
+    for (key, mut rows) in parts {
+        // Rows from Python that only have a stored file's name are not its parts.
+        let is_of_a_file = rows.iter().any(|part| part.digest.is_some());
+        rows.retain(|part| part.digest.is_some() == is_of_a_file);
+        rows.sort_unstable_by_key(|part| part.number);
+        if rows.iter().zip(0..).all(|(part, expected)| part.number == expected && part.digest == rows[0].digest) {
+            continue;
+        }
+        let message = format!(
+            "its {} row(s) are not the parts of one file: the key is doubled, or a part is missing",
+            rows.len()
+        );
+        findings.problems.push(Problem::new(key, message));
+        if is_of_a_file {
+            findings.damaged_rows.extend(rows.iter().map(|part| part.address));
+        }
+    }
+}
+
+fn wrong_shapes(dataset: &Dataset) -> Vec<String> {
+    let (mut faults, mut sizes) = (Vec::new(), FxHashMap::default());
+    for variable in &dataset.variables {
+        let (name, dimensions) = (variable.name(), &variable.header.dimensions);
+        let length = variable.shape.iter().fold(1usize, |all, &size| all.saturating_mul(size as usize));
+        if dimensions.len() != variable.shape.len() || length != variable.values.len() {
+            faults.push(format!(
+                "{name} has {} values, the dimensions {dimensions:?} and the shape {:?}",
+                variable.values.len(),
+                variable.shape
+            ));
+        }
+        for (axis, (dimension, size)) in dimensions.iter().zip(&variable.shape).enumerate() {
+            if dimensions[..axis].contains(dimension) {
+                faults.push(format!("{name} has the dimension {dimension} twice"));
+            } else if *sizes.entry(dimension).or_insert(size) != size {
+                faults.push(format!("the dimension {dimension} has two sizes"));
+            }
+        }
+    }
+    faults
+}

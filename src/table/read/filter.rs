@@ -1,0 +1,145 @@
+//! `--filter`: a condition on whole datasets, in the names that users see.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, FieldRef, Schema};
+use lance_table::format::Fragment;
+
+use super::predicate::Predicate;
+use super::snapshot::{Projection, Snapshot};
+use super::sql::Reference;
+use crate::error::{Error, Result};
+use crate::failure::Warning;
+use crate::table::layout::names::{DIM_SIZES, GLOBALS};
+use crate::table::layout::{children, names};
+
+pub struct Filter {
+    predicate: Predicate,
+    /// The stored names along each path that the condition uses.
+    paths: Vec<Vec<String>>,
+    projection: Projection,
+    /// The same for the siblings of what it names, unless it names those too.
+    unseen: Vec<Vec<String>>,
+}
+
+impl Filter {
+    pub fn new(snapshot: &Snapshot, text: &str, warnings: &mut Vec<Warning>) -> Result<Self> {
+        let (schema, mut paths) = (Schema::from(snapshot.dataset.schema()), Vec::new());
+        let mut unseen = Vec::new();
+        let is_name = |name: &str| name == GLOBALS || !snapshot.layout.columns.positions(name).is_empty();
+        let predicate = Predicate::compile(text, is_name, |reference| {
+            let (path, kind) = resolve(schema.fields(), reference, &mut unseen, warnings)?;
+            paths.push(path);
+            Ok(kind)
+        })?;
+        unseen.retain(|sibling| paths.iter().all(|path| !path.starts_with(sibling)));
+        Ok(Self { predicate, projection: project(snapshot, &paths), paths, unseen })
+    }
+
+    /// The first of these rows that has a value in a sibling which the filter does not see, and that sibling's name.
+    pub fn first_unseen_value(
+        &self,
+        snapshot: &Snapshot,
+        fragment: &Fragment,
+        rows: &[u32],
+    ) -> Result<Option<(u32, String)>> {
+        let mut first = None;
+        if self.unseen.is_empty() {
+            return Ok(None);
+        }
+        snapshot.read(fragment, &project(snapshot, &self.unseen), rows, |rows, batch| {
+            for path in &self.unseen {
+                let values = input(&batch, path)?;
+                let row = (0..rows.len()).find(|&index| values.is_valid(index)).map(|index| rows[index]);
+                let name = || path.iter().map(|part| format!("`{part}`")).collect::<Vec<_>>().join(".");
+                first = first.take().or(row.map(|row| (row, name())));
+            }
+            Ok(())
+        })?;
+        Ok(first)
+    }
+
+    pub fn apply(&self, snapshot: &Snapshot, fragment: &Fragment, rows: &[u32]) -> Result<Vec<u32>> {
+        let mut kept = Vec::new();
+        snapshot.read(fragment, &self.projection, rows, |rows, batch| {
+            let inputs = self.paths.iter().map(|path| input(&batch, path)).collect::<Result<_>>()?;
+            kept.extend(self.predicate.evaluate(inputs, rows.len())?.values().set_indices().map(|index| rows[index]));
+            Ok(())
+        })?;
+        Ok(kept)
+    }
+}
+
+fn project(snapshot: &Snapshot, paths: &[Vec<String>]) -> Projection {
+    // Whether a dataset has a variable shows in any of its leaves, and the shape is the cheapest.
+    let needs = |path: &Vec<String>, leaf: &[&str]| {
+        path.iter().zip(leaf).all(|(wanted, name)| wanted == name)
+            && (path.len() > 1 || !names::is_variable(leaf[0]) || leaf[1] == DIM_SIZES)
+    };
+    snapshot.project(|leaf| paths.iter().any(|path| needs(path, leaf)))
+}
+
+/// The array at a path, null wherever something above it is. A struct only tells whether it is there.
+fn input(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
+    let mut array = batch.column_by_name(&path[0]).expect("projected");
+    let mut nulls = array.nulls().cloned();
+    for name in &path[1..] {
+        array = array.as_struct().column_by_name(name).expect("projected");
+        nulls = NullBuffer::union(nulls.as_ref(), array.nulls());
+    }
+    Ok(match (array.data_type(), nulls) {
+        (DataType::Struct(_), nulls) => Arc::new(BooleanArray::new(vec![true; array.len()].into(), nulls)),
+        (_, Some(nulls)) => arrow::compute::nullif(array, &BooleanArray::new(!nulls.inner(), None))?,
+        (_, None) => array.clone(),
+    })
+}
+
+fn resolve(
+    columns: &[FieldRef],
+    reference: &Reference,
+    unseen: &mut Vec<Vec<String>>,
+    warnings: &mut Vec<Warning>,
+) -> Result<(Vec<String>, DataType)> {
+    let (mut fields, mut path, mut kind) = (columns, Vec::new(), &DataType::Null);
+    for (depth, part) in reference.parts.iter().enumerate() {
+        let mut called = fields.iter().filter(|field| names::real(field) == part);
+        let Some(field) = called.next().or_else(|| fields.iter().find(|field| field.name() == part)) else {
+            return Err(unknown(columns, fields, &reference.parts[..depth], part));
+        };
+        unseen.extend(called.clone().map(|sibling| [&path[..], &[sibling.name().clone()]].concat()));
+        let siblings: Vec<String> = called.map(|sibling| format!("`{}`", sibling.name())).collect();
+        let warning =
+            Warning::new("sibling", format!("the filter on {part} does not see the values in {}", siblings.join(", ")));
+        if !siblings.is_empty() && !warnings.contains(&warning) {
+            warnings.push(warning);
+        }
+        path.push(field.name().clone());
+        (fields, kind) = (children(field.data_type()), field.data_type());
+    }
+    match fields.first() {
+        None => Ok((path, kind.clone())),
+        Some(_) if reference.is_null_test => Ok((path, DataType::Boolean)),
+        Some(first) => {
+            let (name, index) = (reference.parts.join("."), if first.name() == names::VALUES { "[1]" } else { "" });
+            let hint = format!("name a part of it, such as {name}.{}{index}, or ask IS NOT NULL", names::real(first));
+            Err(Error::usage(format!("{name} is not one value")).hint(hint))
+        }
+    }
+}
+
+fn unknown(columns: &[FieldRef], known: &[FieldRef], owner: &[String], name: &str) -> Error {
+    let known = known.iter().map(|field| names::real(field)).filter(|name| !name.starts_with(names::HIDDEN));
+    if !owner.is_empty() {
+        let error = Error::usage(format!("{} has no `{name}`", owner.join(".")));
+        return error.hint("`ndkeep scan --limit 1 --format jsonl` shows what a dataset has").suggest(name, known);
+    }
+    let error = Error::usage(format!("the table has no variable `{name}`"));
+    let globals =
+        columns.iter().filter(|column| column.name() == GLOBALS).flat_map(|column| children(column.data_type()));
+    if globals.into_iter().any(|field| names::real(field) == name) {
+        return error.hint(format!("write {GLOBALS}.{name} for the global attribute"));
+    }
+    error.hint("`ndkeep info` lists the variables; text goes in single quotes").suggest(name, known)
+}

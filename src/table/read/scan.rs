@@ -1,0 +1,240 @@
+//! Streams the datasets that a query chooses, in table order.
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, SchemaRef};
+use lance_table::format::Fragment;
+
+use super::decode;
+use super::filter::Filter;
+use super::prune::Pruner;
+use super::snapshot::{Address, BatchLimits, Projection, Snapshot};
+use crate::dataset::{Dataset, SOURCE_FILE, SPLIT_OFFSET};
+use crate::error::{Error, Result};
+use crate::failure::Warning;
+use crate::runtime::STACK_BYTES;
+use crate::table::layout::conform::conform;
+use crate::table::layout::names;
+use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
+
+const FRAGMENTS_AHEAD: usize = 4;
+
+#[derive(Clone, Default)]
+pub struct Query {
+    pub project: Option<Vec<String>>,
+    pub filter: Option<String>,
+    pub prune: Option<String>,
+    pub limit: Option<usize>,
+    pub batch_rows: Option<usize>,
+    pub batch_bytes: Option<usize>,
+}
+
+/// How much of a dataset is read.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Everything,
+    /// Of the attributes, only those that tell a row's file and its place in it.
+    Values,
+    /// Shapes and global attributes.
+    Outline,
+    Shapes,
+}
+
+pub struct Scan {
+    snapshot: Snapshot,
+    pruner: Option<Pruner>,
+    filter: Option<Filter>,
+    limit: usize,
+    limits: BatchLimits,
+    /// The real names of the variables to read.
+    pub variables: Vec<String>,
+    /// The chosen rows of each fragment, once they are wanted more than once.
+    remembered: Option<Vec<(usize, Vec<u32>)>>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Scan {
+    pub fn new(snapshot: &Snapshot, query: &Query) -> Result<Self> {
+        let (mut warnings, defaults) = (Vec::new(), BatchLimits::default());
+        let pruner = query.prune.as_ref().map(|text| Pruner::new(snapshot, text, &mut warnings)).transpose();
+        let filter = query.filter.as_ref().map(|text| Filter::new(snapshot, text, &mut warnings)).transpose();
+        let mut scan = Self {
+            snapshot: snapshot.clone(),
+            pruner: pruner.map_err(|error| error.context("prune"))?.flatten(),
+            filter: filter.map_err(|error| error.context("filter"))?,
+            limit: query.limit.unwrap_or(usize::MAX),
+            limits: BatchLimits {
+                rows: query.batch_rows.unwrap_or(defaults.rows),
+                bytes: query.batch_bytes.unwrap_or(defaults.bytes),
+            },
+            variables: snapshot.layout.variables().map(String::from).collect(),
+            remembered: None,
+            warnings,
+        };
+        if let Some(project) = &query.project {
+            project.iter().try_for_each(|name| scan.value_types(name).map(drop))?;
+            scan.variables = project.iter().cloned().collect::<indexmap::IndexSet<_>>().into_iter().collect();
+        }
+        Ok(scan)
+    }
+
+    pub fn all_variables(&self) -> Vec<&str> {
+        self.snapshot.variables()
+    }
+
+    pub fn has_variable(&self, name: &str) -> bool {
+        !self.snapshot.layout.columns.positions(name).is_empty()
+    }
+
+    /// The types that a variable's values come in: more than one when it has siblings.
+    pub fn value_types(&self, name: &str) -> Result<Vec<DataType>> {
+        let layout = &self.snapshot.layout;
+        match name.split_once('.').filter(|(owner, _)| *owner == GLOBALS || self.has_variable(owner)) {
+            _ if self.has_variable(name) => {
+                Ok(layout.columns.called(name).map(|column| decode::plain_type(column.kind())).collect())
+            }
+            Some((owner, _)) => {
+                Err(Error::usage(format!("`{name}` is a part of {owner}, and only whole variables can be chosen"))
+                    .hint("name the variable; its attributes and the global ones always come along"))
+            }
+            None => Err(layout.unknown_variable(name)),
+        }
+    }
+
+    /// Those of `value_types` that the chosen rows have, or else the first.
+    pub fn chosen_types(&self, name: &str) -> Result<Vec<DataType>> {
+        let (types, columns) = (self.value_types(name)?, self.snapshot.layout.columns.called(name));
+        let mut is_used = vec![false; types.len()];
+        if types.len() > 1 {
+            let is_shape = |path: &[&str]| columns.clone().any(|column| path.starts_with(&[&column.field, DIM_SIZES]));
+            self.for_each_stored(&self.snapshot.project(is_shape), |batch| {
+                for (column, is_used) in columns.clone().zip(&mut is_used) {
+                    *is_used |= batch.column_by_name(&column.field).is_some_and(|rows| rows.null_count() < rows.len());
+                }
+                Ok(())
+            })?;
+        }
+        is_used[0] |= !is_used.contains(&true);
+        Ok(types.into_iter().zip(is_used).filter_map(|(kind, is_used)| is_used.then_some(kind)).collect())
+    }
+
+    /// Chooses the rows now, for a scan that is read twice.
+    pub fn remember_rows(&mut self) -> Result<()> {
+        let mut chosen = Vec::new();
+        self.for_each_fragment(|position, _, rows| {
+            chosen.push((position, rows.to_vec()));
+            Ok(())
+        })?;
+        self.remembered = Some(chosen);
+        Ok(())
+    }
+
+    /// Chooses just these rows.
+    pub fn restrict(&mut self, rows: impl Iterator<Item = Address>) {
+        let mut by_fragment: rustc_hash::FxHashMap<u32, Vec<u32>> = Default::default();
+        rows.for_each(|address| by_fragment.entry(address.fragment).or_default().push(address.row));
+        by_fragment.values_mut().for_each(|rows| rows.sort_unstable());
+        let fragments = self.snapshot.fragments().iter().enumerate();
+        self.remembered = Some(
+            fragments
+                .filter_map(|(position, fragment)| Some((position, by_fragment.remove(&(fragment.id as u32))?)))
+                .collect(),
+        );
+    }
+
+    fn for_each_fragment(&self, mut each: impl FnMut(usize, &Fragment, &[u32]) -> Result<()>) -> Result<()> {
+        let fragments = self.snapshot.fragments();
+        if let Some(remembered) = &self.remembered {
+            return remembered.iter().try_for_each(|(position, rows)| each(*position, &fragments[*position], rows));
+        }
+        let (sender, chosen) = std::sync::mpsc::sync_channel(FRAGMENTS_AHEAD);
+        let choose_all = move || {
+            let mut remaining = self.limit;
+            for fragment in fragments {
+                let rows = self.choose(fragment, remaining);
+                remaining -= rows.as_ref().map_or(remaining, Vec::len);
+                if sender.send(rows).is_err() || remaining == 0 {
+                    break;
+                }
+            }
+        };
+        // Rows are chosen on another thread, while those of earlier fragments are read.
+        std::thread::scope(|scope| {
+            std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, choose_all)?;
+            chosen.into_iter().enumerate().try_for_each(|(position, rows)| match rows? {
+                rows if rows.is_empty() => Ok(()),
+                rows => each(position, &fragments[position], &rows),
+            })
+        })
+    }
+
+    fn choose(&self, fragment: &Fragment, limit: usize) -> Result<Vec<u32>> {
+        let mut rows = if limit > 0 { self.snapshot.live_rows(fragment)? } else { return Ok(Vec::new()) };
+        if let Some(pruner) = &self.pruner {
+            rows = pruner.apply(&self.snapshot, fragment, &rows)?;
+        }
+        if let Some(filter) = &self.filter {
+            rows = filter.apply(&self.snapshot, fragment, &rows)?;
+        }
+        rows.truncate(limit);
+        Ok(rows)
+    }
+
+    pub fn addresses(&self) -> Result<Vec<Address>> {
+        let mut addresses = Vec::new();
+        self.for_each_fragment(|_, fragment, rows| {
+            addresses.extend(rows.iter().map(|&row| Address { fragment: fragment.id as u32, row }));
+            Ok(())
+        })?;
+        Ok(addresses)
+    }
+
+    /// The key of each chosen row, or else its address.
+    pub fn labels(&self) -> Result<Vec<String>> {
+        self.snapshot.labels(&self.addresses()?)
+    }
+
+    fn projection(&self, detail: Detail) -> Projection {
+        let columns = self.variables.iter().flat_map(|name| self.snapshot.layout.columns.called(name));
+        let columns: rustc_hash::FxHashSet<&str> = columns.map(|column| column.field.as_str()).collect();
+        self.snapshot.project(|path| match path {
+            [GLOBALS, name, ..] => {
+                matches!(detail, Detail::Everything | Detail::Outline)
+                    || detail == Detail::Values && (*name == SOURCE_FILE || name.starts_with(SPLIT_OFFSET))
+            }
+            [column, DIM_NAMES | DIM_SIZES, ..] => columns.contains(column),
+            [column, VALUES, ..] => matches!(detail, Detail::Everything | Detail::Values) && columns.contains(column),
+            [column, ATTRS, ..] => detail == Detail::Everything && columns.contains(column),
+            _ => false,
+        })
+    }
+
+    fn for_each_stored(&self, projection: &Projection, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        self.for_each_fragment(|_, fragment, rows| {
+            self.snapshot.read_stored(fragment, projection, rows, self.limits, |_, batch| each(batch))
+        })
+    }
+
+    /// Each dataset has its variables in the order of the projection.
+    pub fn for_each_dataset(&self, detail: Detail, mut each: impl FnMut(Dataset) -> Result<()>) -> Result<()> {
+        let order: rustc_hash::FxHashMap<&str, usize> = self.variables.iter().map(String::as_str).zip(0..).collect();
+        self.for_each_stored(&self.projection(detail), |batch| {
+            let mut columns: Vec<usize> = (0..batch.num_columns()).collect();
+            columns.sort_by_key(|&column| order.get(names::real(batch.schema_ref().field(column))));
+            decode::datasets(&batch.project(&columns)?)?.into_iter().try_for_each(&mut each)
+        })
+    }
+
+    /// The nd layout, without stats and source details.
+    pub fn arrow_schema(&self) -> SchemaRef {
+        let mut schema = self.projection(Detail::Everything).fields;
+        schema.metadata = crate::table::layout::schema_metadata(false);
+        let variables = schema.fields.iter_mut().filter(|field| names::is_variable(&field.name));
+        variables.filter_map(|variable| variable.child_mut(ATTRS)).for_each(|attrs| attrs.nullable = false);
+        SchemaRef::new((&schema).into())
+    }
+
+    pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
+        let schema = self.arrow_schema();
+        self.for_each_stored(&self.projection(Detail::Everything), |batch| each(conform(&batch, &schema)?))
+    }
+}

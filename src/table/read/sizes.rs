@@ -1,0 +1,176 @@
+//! Judges the decoded size of rows by their shapes and their long text, because compressed sizes say little.
+
+use arrow::array::{Array, AsArray};
+use arrow::datatypes::{DataType, UInt32Type};
+use lance_core::datatypes::Field as LanceField;
+use lance_table::format::Fragment;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::snapshot::{BatchLimits, Projection, Snapshot};
+use crate::error::Result;
+use crate::table::layout::long_text::{ORDINARY_BYTES, Stretch};
+use crate::table::layout::names;
+use crate::table::layout::names::{DIM_SIZES, VALUES};
+use crate::table::write::data_file::Paging;
+
+/// What a text is taken to need, as its length is not known before it is read.
+const TEXT_BYTES: usize = 24;
+const FIELD_BYTES: usize = 16;
+/// Limits for rows that are encoded at once. Lance needs about 24 more bytes a value for the variable in hand.
+const AT_ONCE_BYTES: usize = 512 << 20;
+const AT_ONCE_VALUES: usize = 16 << 20;
+/// Other readers may take a fragment as one batch, in which Arrow counts a field's values and text in 31 bits.
+const MAX_FIELD_ITEMS: usize = 1 << 30;
+const MAX_LONG_TEXT_BYTES: usize = 512 << 20;
+
+/// What a set of rows holds.
+#[derive(Clone, Default)]
+pub struct Census {
+    rows: usize,
+    fields: FxHashSet<i32>,
+    value_bytes: usize,
+    pub long_text_bytes: usize,
+    variables: FxHashMap<String, Share>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Share {
+    rows: usize,
+    values: usize,
+    is_text: bool,
+}
+
+impl Census {
+    pub fn join(mut self, other: &Self) -> Self {
+        self.rows += other.rows;
+        self.fields.extend(&other.fields);
+        self.value_bytes += other.value_bytes;
+        self.long_text_bytes += other.long_text_bytes;
+        for (name, more) in &other.variables {
+            let share = self.variables.entry(name.clone()).or_default();
+            *share = Share { rows: share.rows + more.rows, values: share.values + more.values, ..*more };
+        }
+        self
+    }
+
+    fn is_uneven(&self) -> bool {
+        self.variables.values().any(|share| share.rows < self.rows)
+    }
+
+    fn bytes(&self) -> usize {
+        self.value_bytes + self.long_text_bytes + FIELD_BYTES * self.fields.len() * self.rows
+    }
+
+    pub fn fits_one_file(&self) -> bool {
+        let items = |share: &Share| if share.is_text { share.values * ORDINARY_BYTES } else { share.values };
+        let fits_one_batch = self.long_text_bytes <= MAX_LONG_TEXT_BYTES
+            && self.variables.values().all(|share| items(share) <= MAX_FIELD_ITEMS);
+        let fits_in_memory =
+            self.bytes() <= AT_ONCE_BYTES && self.variables.values().all(|share| share.values <= AT_ONCE_VALUES);
+        fits_one_batch && (fits_in_memory || !self.is_uneven())
+    }
+
+    /// Only another writer's fragment is far past the limit, and that one must not exhaust memory.
+    pub fn paging(&self) -> Paging {
+        if self.is_uneven() && self.bytes() <= 2 * AT_ONCE_BYTES { Paging::AtOnce } else { Paging::Streamed }
+    }
+}
+
+fn value_width(kind: &DataType) -> Option<usize> {
+    if *kind == DataType::Boolean { Some(1) } else { kind.primitive_width() }
+}
+
+/// The most long text that a row adds to a batch. A stretch counts whole, with the first of its rows.
+fn long_text_joining(files: &[&[Stretch]], previous_row: Option<u32>, row: u32) -> usize {
+    let in_file = |stretches: &&[Stretch]| {
+        let position_of = |row| stretches.partition_point(|stretch| stretch.end <= row);
+        let position = position_of(row);
+        let is_counted = previous_row.map(position_of) == Some(position);
+        stretches.get(position).filter(|_| !is_counted).map_or(0, |stretch| stretch.bytes)
+    };
+    files.iter().map(in_file).sum()
+}
+
+impl Snapshot {
+    pub(in crate::table) fn census(
+        &self,
+        fragment: &Fragment,
+        projection: &Projection,
+        rows: &[u32],
+    ) -> Result<Census> {
+        let stored = projection.within([fragment]);
+        let fields = stored.fields.fields_pre_order().map(|field| field.id).collect();
+        let long_text_bytes = self.long_text(fragment).into_iter().flatten().map(|stretch| stretch.bytes).sum();
+        let mut census = Census { rows: rows.len(), fields, long_text_bytes, ..Census::default() };
+        self.for_each_variable(fragment, &stored, rows, |name, width, counts| {
+            let values: usize = counts.iter().map(|(_, count)| count).sum();
+            census.value_bytes += values * width.unwrap_or(TEXT_BYTES);
+            if !counts.is_empty() {
+                census.variables.insert(name.into(), Share { rows: counts.len(), values, is_text: width.is_none() });
+            }
+        })?;
+        Ok(census)
+    }
+
+    pub(in crate::table) fn batch_lengths(
+        &self,
+        fragment: &Fragment,
+        stored: &Projection,
+        rows: &[u32],
+        limits: BatchLimits,
+    ) -> Result<Vec<usize>> {
+        let mut bytes = vec![FIELD_BYTES * stored.fields.fields_pre_order().count(); rows.len()];
+        if rows.len() > 1 {
+            self.for_each_variable(fragment, stored, rows, |_, width, counts| {
+                counts.iter().for_each(|&(row, count)| bytes[row] += count * width.unwrap_or(TEXT_BYTES));
+            })?;
+        }
+        let long_text = self.long_text(fragment);
+        let (mut lengths, mut filled) = (Vec::new(), 0);
+        let mut previous = None;
+        for (&row, row_bytes) in rows.iter().zip(bytes) {
+            filled += row_bytes + long_text_joining(&long_text, previous.replace(row), row);
+            match lengths.last_mut() {
+                Some(length) if *length < limits.rows && filled <= limits.bytes.min(1 << 30) => *length += 1,
+                _ => {
+                    lengths.push(1);
+                    filled = row_bytes + long_text_joining(&long_text, None, row);
+                }
+            }
+        }
+        Ok(lengths)
+    }
+
+    /// Hands over a column's name, the bytes of one value unless it is text, and the position and count of each
+    /// row that has values.
+    fn for_each_variable(
+        &self,
+        fragment: &Fragment,
+        stored: &Projection,
+        rows: &[u32],
+        mut each: impl FnMut(&str, Option<usize>, &[(usize, usize)]),
+    ) -> Result<()> {
+        let width = |field: &LanceField| {
+            let item = field.child(VALUES).filter(|_| names::is_variable(&field.name))?.children.first()?;
+            Some((field.name.clone(), value_width(&item.data_type())))
+        };
+        let widths: FxHashMap<String, Option<usize>> = stored.fields.fields.iter().filter_map(width).collect();
+        if widths.is_empty() || rows.is_empty() {
+            return Ok(());
+        }
+        let shapes = self.project(|path| path.get(1) == Some(&DIM_SIZES) && widths.contains_key(path[0]));
+        let shapes = self.take(fragment, &shapes.within([fragment]), rows)?;
+        for (field, column) in shapes.schema_ref().fields().iter().zip(shapes.columns()) {
+            let lists = column.as_struct().column(0).as_list::<i32>();
+            let sizes = lists.values().as_primitive::<UInt32Type>().values();
+            let present = lists.value_offsets().windows(2).enumerate().filter(|(row, _)| column.is_valid(*row));
+            let count = |(row, ends): (usize, &[i32])| {
+                // No list is longer than a u32, whatever a damaged shape says, so sums of these cannot overflow.
+                let shape = &sizes[ends[0] as usize..ends[1] as usize];
+                (row, shape.iter().fold(1u32, |all, &size| all.saturating_mul(size)) as usize)
+            };
+            each(field.name(), widths[field.name()], &present.map(count).collect::<Vec<_>>());
+        }
+        Ok(())
+    }
+}

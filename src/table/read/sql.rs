@@ -1,0 +1,166 @@
+//! Parses SQL conditions as Lance does, and finds the names in them.
+
+use std::ops::{ControlFlow, Range};
+
+use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Subscript, Value, visit_expressions};
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, Tokenizer};
+
+use crate::error::{Error, Result};
+
+const MAX_BYTES: usize = 1 << 20;
+/// Each operator deepens the tree that is walked recursively.
+const MAX_OPERATORS: usize = 2000;
+
+/// Generic SQL, in which only backticks quote a name.
+#[derive(Debug)]
+struct Backticks;
+
+impl Dialect for Backticks {
+    fn dialect(&self) -> std::any::TypeId {
+        GenericDialect.dialect()
+    }
+
+    fn is_identifier_start(&self, character: char) -> bool {
+        GenericDialect.is_identifier_start(character)
+    }
+
+    fn is_identifier_part(&self, character: char) -> bool {
+        GenericDialect.is_identifier_part(character)
+    }
+
+    fn is_delimited_identifier_start(&self, character: char) -> bool {
+        character == '`'
+    }
+}
+
+pub fn check_syntax(text: &str) -> Result<()> {
+    parse(text, |_| false).map(drop)
+}
+
+/// `is_name` says which texts in double quotes were surely meant as names.
+pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
+    let invalid = |cause: &dyn std::fmt::Display| {
+        Error::usage(cause.to_string().replace("sql parser error: ", ""))
+            .hint("put text in single quotes, and names with special characters in backticks")
+    };
+    if text.len() > MAX_BYTES {
+        return Err(Error::usage(format!("the condition is longer than {MAX_BYTES} bytes")).hint("divide it"));
+    }
+    let tokens = Tokenizer::new(&Backticks, text).tokenize_with_location().map_err(|error| invalid(&error))?;
+    let words: Vec<&Token> =
+        tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_))).collect();
+    if words
+        .windows(4)
+        .any(|four| matches!(four, [Token::Word(_), Token::LBracket, Token::Number(n, _), Token::RBracket] if n == "0"))
+    {
+        return Err(Error::usage("[0] is always null, because SQL counts from 1").hint("write [1] for the first value"));
+    }
+    let mut operators = 0;
+    for token in &tokens {
+        match &token.token {
+            Token::DoubleQuotedString(name) if is_name(name) => {
+                return Err(Error::usage(format!("\"{name}\" in double quotes is a text, not the name {name}"))
+                    .hint(format!("write `{name}` in backticks for the name, or '{name}' for the text")));
+            }
+            Token::Word(word) => {
+                operators += usize::from(word.keyword != Keyword::NoKeyword && word.keyword != Keyword::VALUES)
+            }
+            Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma | Token::Period => {}
+            _ => operators += 1,
+        }
+    }
+    if operators > MAX_OPERATORS {
+        let message = format!("the condition has more than {MAX_OPERATORS} operators, brackets and keywords");
+        return Err(Error::usage(message).hint("write a list of values with IN"));
+    }
+    let mut parser = Parser::new(&Backticks).with_tokens_with_locations(tokens);
+    let condition = parser.parse_expr().map_err(|error| invalid(&error))?;
+    match (parser.peek_token().token, unreadable_literal(&condition)) {
+        (Token::EOF, None) => Ok(condition),
+        (Token::EOF, Some(literal)) => Err(invalid(&format_args!("`{literal}` is not a value or a name"))),
+        (rest, _) => Err(invalid(&format_args!("`{rest}` follows the end of the condition"))),
+    }
+}
+
+/// Lance panics at placeholders such as `$NAME`, and at rare spellings of text.
+fn unreadable_literal(condition: &Expr) -> Option<Value> {
+    let search = visit_expressions(condition, |expr| match expr {
+        Expr::Value(literal) => match &literal.value {
+            Value::Number(..) | Value::Boolean(_) | Value::Null | Value::HexStringLiteral(_) => {
+                ControlFlow::Continue(())
+            }
+            Value::SingleQuotedString(_) | Value::DoubleQuotedString(_) => ControlFlow::Continue(()),
+            other => ControlFlow::Break(other.clone()),
+        },
+        _ => ControlFlow::Continue(()),
+    });
+    search.break_value()
+}
+
+/// A dotted name in a condition.
+pub struct Reference {
+    pub parts: Vec<String>,
+    /// Whether it is only asked if it is null.
+    pub is_null_test: bool,
+    pub(in crate::table) bytes: Range<usize>,
+}
+
+/// The names along a path, and where the path stands. An index ends it.
+pub fn path(expr: &Expr) -> Option<(Vec<String>, Span)> {
+    let of = |names: &[Ident]| {
+        (names.iter().map(|name| name.value.clone()).collect(), Span::union_iter(names.iter().map(|name| name.span)))
+    };
+    match expr {
+        Expr::Identifier(name) => Some(of(std::slice::from_ref(name))),
+        Expr::CompoundIdentifier(names) => Some(of(names)),
+        Expr::CompoundFieldAccess { root, access_chain } => {
+            let (mut parts, mut span) = path(root)?;
+            for access in access_chain {
+                let (more, place) = match access {
+                    AccessExpr::Dot(name @ (Expr::Identifier(_) | Expr::CompoundIdentifier(_))) => path(name)?,
+                    AccessExpr::Subscript(Subscript::Index { index: Expr::Value(key) }) => match &key.value {
+                        // The span takes in the closing bracket.
+                        Value::SingleQuotedString(name) => (
+                            vec![name.clone()],
+                            Span::new(key.span.start, Location::new(key.span.end.line, key.span.end.column + 1)),
+                        ),
+                        _ => break,
+                    },
+                    _ => break,
+                };
+                parts.extend(more);
+                span = span.union(&place);
+            }
+            Some((parts, span))
+        }
+        _ => None,
+    }
+}
+
+/// In the order of the text.
+pub fn references(text: &str, condition: &Expr) -> Vec<Reference> {
+    let offset = |at: Location| {
+        let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();
+        text[line..].char_indices().nth(at.column as usize - 1).map_or(text.len(), |(within, _)| line + within)
+    };
+    let mut found: Vec<Reference> = Vec::new();
+    let _ = visit_expressions(condition, |expr| {
+        let (expr, is_null_test) = match expr {
+            Expr::IsNull(tested) | Expr::IsNotNull(tested) => (tested.as_ref(), true),
+            other => (other, false),
+        };
+        if let Some((parts, span)) = path(expr).filter(|(_, span)| span.start.line > 0) {
+            let bytes = offset(span.start)..offset(span.end);
+            // The names within a path are visited again after it.
+            if found.iter().all(|known| !known.bytes.contains(&bytes.start)) {
+                found.push(Reference { parts, is_null_test, bytes });
+            }
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    found.sort_by_key(|reference| reference.bytes.start);
+    found
+}

@@ -1,0 +1,184 @@
+//! Data files that no version refers to yet.
+//!
+//! A file is written with field ids of its own, and gets the table's ids by name when it is committed. So it
+//! stays valid when another writer adds columns meanwhile.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use futures::TryStreamExt;
+use lance_core::cache::LanceCache;
+use lance_core::datatypes::Schema as LanceSchema;
+use lance_file::reader::FileReader;
+use lance_file::version::ConcreteFileVersion;
+use lance_file::writer::{FileWriter, FileWriterOptions};
+use lance_io::ReadBatchParams;
+use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
+use lance_io::utils::CachedFileSize;
+use lance_table::format::{DataFile, Fragment};
+
+use crate::error::Result;
+use crate::runtime::{block_on, stage};
+use crate::storage::disk_error;
+use crate::table::layout::long_text::Meter;
+use crate::table::layout::records::Record;
+use crate::table::layout::schema;
+use crate::table::read::snapshot::Snapshot;
+use crate::table::store::checksums::Checksum;
+use crate::table::store::lease::{WRITER_ID, WRITERS};
+use crate::table::store::spares::KeyCopy;
+use crate::table::store::{Store, spares, sync};
+
+/// Lance gathers this much, over all columns, before it writes pages.
+const PAGE_CACHE_BYTES: u64 = 64 << 20;
+
+/// When the batches of a file become pages.
+#[derive(Clone, Copy)]
+pub enum Paging {
+    Streamed,
+    /// At the end, which keeps all rows in memory. Lance 14, and so pylance, cannot read across two pages of a list
+    /// if its struct has nulls in only one of them. Pages that are encoded together all allow for nulls.
+    AtOnce,
+}
+
+pub fn file_version(table: Option<&Snapshot>) -> ConcreteFileVersion {
+    table.map_or(ConcreteFileVersion::V2_2, |table| table.dataset.manifest.data_storage_format.lance_file_format())
+}
+
+pub fn new_name() -> String {
+    static COUNT: AtomicU64 = AtomicU64::new(0);
+    format!("{}-{}.lance", *WRITER_ID, COUNT.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Removes its file when dropped, unless a version may refer to it.
+pub struct NewFile {
+    store: Arc<Store>,
+    pub name: String,
+    pub schema: SchemaRef,
+    pub version: ConcreteFileVersion,
+    rows: usize,
+    size: u64,
+    keep: bool,
+}
+
+pub struct FileDraft {
+    file: NewFile,
+    writer: FileWriter,
+    checksum: Checksum,
+    long_text: Meter,
+    keys: KeyCopy,
+}
+
+impl FileDraft {
+    pub fn create(store: &Arc<Store>, schema: SchemaRef, version: ConcreteFileVersion, paging: Paging) -> Result<Self> {
+        let name = new_name();
+        // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
+        let folder = if store.lease()?.is_some() { format!("{WRITERS}/{}", *WRITER_ID) } else { "data".into() };
+        let output = block_on(store.objects.create(&store.path(&format!("{folder}/{name}"))))?;
+        let checksum = Checksum::default();
+        let output = checksum.watching(output);
+        let options = FileWriterOptions {
+            data_cache_bytes: Some(match paging {
+                Paging::Streamed => PAGE_CACHE_BYTES,
+                Paging::AtOnce => u64::MAX,
+            }),
+            keep_original_array: Some(true),
+            ..Default::default()
+        };
+        let writer =
+            lance_file::versions::create_writer(version, output, LanceSchema::try_from(schema.as_ref())?, options)?;
+        Ok(Self {
+            file: NewFile { store: store.clone(), name, schema, version, rows: 0, size: 0, keep: false },
+            writer,
+            checksum,
+            long_text: Meter::default(),
+            keys: KeyCopy::default(),
+        })
+    }
+
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.file.rows += batch.num_rows();
+        self.long_text.add(batch);
+        self.keys.add(batch)?;
+        Ok(block_on(self.writer.write_batch(batch))?)
+    }
+
+    pub fn finish(mut self) -> Result<NewFile> {
+        let mut file = self.file;
+        file.size = block_on(self.writer.finish())?.size_bytes;
+        if let Some((lease, table)) = file.store.lease()?.zip(file.store.folder()) {
+            let (draft, data) = (lease.folder.join(&file.name), table.join("data"));
+            sync(&draft)?;
+            let moved = std::fs::create_dir_all(&data).and_then(|()| std::fs::rename(draft, data.join(&file.name)));
+            moved.map_err(|error| disk_error(&data, error))?;
+        }
+        self.keys.save(&file.store, &file.path())?;
+        let record = Record { checksum: self.checksum.finish(), long_text: self.long_text.finish() };
+        file.store.new_records.lock().expect("not poisoned").insert(file.path(), record);
+        stage("data-written");
+        Ok(file)
+    }
+}
+
+impl NewFile {
+    /// Within the table.
+    fn path(&self) -> String {
+        format!("data/{}", self.name)
+    }
+
+    /// The file with the field ids that the table has for its columns.
+    pub fn bind(&self, table: &LanceSchema) -> Result<DataFile> {
+        let (fields, columns) =
+            lance_file::versions::data_file_columns(self.version, &schema::with_ids_of(table, &self.schema)?);
+        Ok(DataFile::new(&self.name, fields, columns, self.version, std::num::NonZero::new(self.size), None))
+    }
+
+    pub fn to_fragment(&self, table: &LanceSchema) -> Result<Fragment> {
+        Ok(Fragment { files: vec![self.bind(table)?], physical_rows: Some(self.rows), ..Fragment::new(0) })
+    }
+
+    /// Reads the whole file, which must be small enough for that.
+    pub fn read_back(&self) -> Result<Vec<RecordBatch>> {
+        Ok(block_on(async {
+            let scheduler =
+                ScanScheduler::new(self.store.objects.clone(), SchedulerConfig::max_bandwidth(&self.store.objects));
+            let file = scheduler.open_file(&self.store.path(&self.path()), &CachedFileSize::new(self.size)).await?;
+            let reader =
+                FileReader::try_open(file, None, Arc::default(), &LanceCache::no_cache(), Default::default()).await?;
+            let everything = lance_encoding::decoder::FilterExpression::no_filter();
+            reader.read_stream(ReadBatchParams::RangeFull, self.rows as u32, 1, everything).await?.try_collect().await
+        })?)
+    }
+}
+
+/// Runs a commit that refers to these files. They are kept unless it is certain that it did not happen, which
+/// in an object store it never is: a request that seemed lost may still arrive.
+pub fn offering<'a>(
+    files: impl IntoIterator<Item = &'a mut NewFile>,
+    commit: impl FnOnce() -> Result<bool>,
+) -> Result<bool> {
+    let mut files: Vec<_> = files.into_iter().collect();
+    files.iter_mut().for_each(|file| file.keep = true);
+    let committed = commit()?;
+    files.iter_mut().for_each(|file| file.keep = committed || file.store.folder().is_none());
+    Ok(committed)
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        if !self.keep {
+            // What cannot be removed now is left to `cleanup`.
+            let _ = self.store.remove_unused(&self.path());
+        }
+    }
+}
+
+impl Store {
+    /// Removes a data or deletion file that no version has referred to, and its spare.
+    pub(in crate::table) fn remove_unused(&self, path: &str) -> Result<()> {
+        self.remove(&self.path(path))?;
+        self.remove(&self.path(&format!("_ndkeep/{}", spares::name_for(path))))
+    }
+}
