@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::formats::PluginError;
+use crate::spelling::nearest;
+
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,17 +58,6 @@ impl Error {
     }
 }
 
-pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let wrong = wrong.to_lowercase();
-    let distance = |name: &str| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
-    let near = |name: &&str| {
-        let lower = name.to_lowercase();
-        distance(name) <= (name.len() / 3).max(1) + 1
-            || wrong.len() > 2 && (lower.contains(&wrong) || wrong.contains(&lower))
-    };
-    known.into_iter().filter(|_| wrong.len() <= 256).filter(near).min_by_key(|name| distance(name))
-}
-
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&self.message)
@@ -93,5 +85,11 @@ impl From<arrow::error::ArrowError> for Error {
 impl From<serde_json::Error> for Error {
     fn from(error: serde_json::Error) -> Self {
         std::io::Error::from(error).into()
+    }
+}
+
+impl From<PluginError> for Error {
+    fn from(error: PluginError) -> Self {
+        Self::usage(error.message).hint(error.hint)
     }
 }

@@ -13,6 +13,7 @@ mod run;
 mod runtime;
 mod secrets;
 mod sources;
+mod spelling;
 mod storage;
 mod table;
 mod workers;

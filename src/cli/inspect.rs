@@ -73,7 +73,7 @@ impl Inspect {
             if self.json.json {
                 let about =
                     serde_json::json!({"format": format, "key": key, "rank": rank, "rows": rows, "warnings": warnings});
-                return json::write_line_with(about.as_object().into_iter().flatten(), &dataset, out);
+                return Ok(json::write_line_with(about.as_object().into_iter().flatten(), &dataset, out)?);
             }
             let split = if rows > 1 { format!(", the first of {rows} rows") } else { String::new() };
             writeln!(

@@ -98,7 +98,7 @@ impl Scan {
                 scan.for_each_dataset(Detail::Outline, |dataset| write_line(&dataset, false, out))
             }
             Format::Table => scan.for_each_dataset(Detail::Everything, |dataset| write_line(&dataset, true, out)),
-            Format::Jsonl => scan.for_each_dataset(Detail::Everything, |dataset| json::write_line(&dataset, out)),
+            Format::Jsonl => scan.for_each_dataset(Detail::Everything, |dataset| Ok(json::write_line(&dataset, out)?)),
             Format::Csv => csv::write(&Points::new(scan, self.condition.as_deref())?, out),
             Format::Arrow => {
                 let mut stream = StreamWriter::try_new(out, &scan.arrow_schema())?;

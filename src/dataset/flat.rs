@@ -11,6 +11,7 @@
 //!
 //! Decoded values point into the buffer. `python/ndkeep/_flat.py` speaks the same format.
 
+use std::io::{Error, Result};
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, AsArray, make_array};
@@ -19,7 +20,6 @@ use arrow::datatypes::{DataType, TimeUnit};
 use rustc_hash::FxHashMap;
 
 use super::{Attribute, Attributes, Dataset, Header, Item, Variable};
-use crate::error::{Error, Result};
 
 const ONE: u32 = u32::MAX;
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
@@ -61,7 +61,7 @@ pub fn encode(dataset: &Dataset, out: &mut Vec<u8>) -> Result<()> {
         let length = (out.len() - start) as u32;
         out[start - 4..start].copy_from_slice(&length.to_ne_bytes());
         out.extend(variable.shape.iter().flat_map(|size| size.to_ne_bytes()));
-        put_values(&variable.values, out).map_err(|error| error.context(variable.name()))?;
+        put_values(&variable.values, out).map_err(|error| Error::other(format!("{}: {error}", variable.name())))?;
     }
     Ok(())
 }
@@ -107,7 +107,7 @@ fn put_attributes(attributes: &Attributes, out: &mut Vec<u8>) {
 fn put_values(values: &dyn Array, out: &mut Vec<u8>) -> Result<()> {
     let kind = values.data_type();
     let code = TYPES.iter().position(|known| known == kind);
-    out.push(code.ok_or_else(|| Error::stopped(format!("values of the type {kind} are not supported")))? as u8);
+    out.push(code.ok_or_else(|| Error::other(format!("values of the type {kind} are not supported")))? as u8);
     put_count(values.len(), out);
     let validity = values.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.inner().sliced());
     put_block(validity.as_deref().unwrap_or_default(), out);
@@ -165,12 +165,12 @@ impl Decoder {
         let validity = Some(cursor.block()?).filter(|block| !block.is_empty());
         let buffers = (0..1 + usize::from(*kind == DataType::Utf8)).map(|_| cursor.block()).collect::<Result<_>>()?;
         let data = ArrayData::builder(kind.clone()).len(length as usize).null_bit_buffer(validity).buffers(buffers);
-        Ok(Variable { header, shape, values: make_array(data.align_buffers(true).build()?) })
+        Ok(Variable { header, shape, values: make_array(data.align_buffers(true).build().map_err(Error::other)?) })
     }
 }
 
 fn malformed() -> Error {
-    Error::stopped("a dataset arrived damaged from another process")
+    Error::other("a dataset arrived damaged from another process")
 }
 
 struct Cursor<'a> {

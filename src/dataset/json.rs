@@ -1,6 +1,6 @@
 //! Datasets and single values as JSON and as plain text.
 
-use std::io::Write;
+use std::io::{Result, Write};
 
 use arrow::array::{Array, AsArray};
 use arrow::datatypes::{DataType, Float32Type};
@@ -8,7 +8,6 @@ use serde_json::{Map, Value, json};
 
 use super::numbers::Number;
 use super::{Attribute, Attributes, Dataset, Item, time};
-use crate::error::Result;
 
 fn real(value: f64) -> Value {
     match value {
@@ -87,5 +86,5 @@ pub fn write_line_with<'a>(
         }
         out.write_all(b"]}")?;
     }
-    Ok(out.write_all(b"}}\n")?)
+    out.write_all(b"}}\n")
 }

@@ -12,8 +12,8 @@ pub use open_file::{Input, OpenFile};
 pub use remote::FolderStore;
 use serde::{Deserialize, Serialize};
 
-use crate::error::{Error, Result, nearest};
 use crate::failure::{Failure, FailureKind};
+use crate::spelling::nearest;
 
 static BUNDLED: [abi::Plugin; 3] = [
     function_table::<ndkeep_netcdf::NetCdf>(),
@@ -28,16 +28,23 @@ pub struct PluginInfo {
     pub library: Option<String>,
 }
 
+/// Says that a plugin cannot be loaded, or that none has a format.
+#[derive(Debug)]
+pub struct PluginError {
+    pub message: String,
+    pub hint: String,
+}
+
 /// The plugins in the order in which they are asked.
 pub struct Plugins(Vec<(PluginInfo, &'static abi::Plugin)>);
 
 impl Plugins {
     /// The first plugin of a name wins, and the bundled ones come last.
-    pub fn load(folders: &[PathBuf]) -> Result<Self> {
+    pub fn load(folders: &[PathBuf]) -> Result<Self, PluginError> {
         let mut plugins = Self(Vec::new());
         for folder in folders {
             for library in libraries(folder)? {
-                let table = load_library(&library).map_err(|error| error.context(library.display()))?;
+                let table = load_library(&library)?;
                 plugins.add(table, Some(library.display().to_string()));
             }
         }
@@ -75,15 +82,16 @@ impl Plugins {
 }
 
 /// Refuses a `format` that no plugin has.
-pub fn check_format(format: &str, plugins: &[PluginInfo]) -> Result<()> {
+pub fn check_format(format: &str, plugins: &[PluginInfo]) -> Result<(), PluginError> {
     let names = plugins.iter().map(|plugin| plugin.name.as_str());
     if names.clone().any(|name| name.eq_ignore_ascii_case(format)) {
         return Ok(());
     }
-    Err(Error::usage(format!("no plugin reads the format `{format}`")).hint(match nearest(format, names.clone()) {
+    let hint = match nearest(format, names.clone()) {
         Some(name) => format!("did you mean `{name}`?"),
         None => format!("the plugins are {}; --plugin-dir adds more", names.collect::<Vec<_>>().join(", ")),
-    }))
+    };
+    Err(PluginError { message: format!("no plugin reads the format `{format}`"), hint })
 }
 
 fn what_it_is(input: &Input) -> &'static str {
@@ -100,20 +108,21 @@ fn what_it_is(input: &Input) -> &'static str {
     }
 }
 
-fn libraries(folder: &Path) -> Result<Vec<PathBuf>> {
+fn libraries(folder: &Path) -> Result<Vec<PathBuf>, PluginError> {
     let entries = std::fs::read_dir(folder).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-    let mut paths: Vec<PathBuf> = entries.map_err(|error| {
-        Error::usage(format!("the plugin folder {} cannot be listed: {error}", folder.display()))
-            .hint("correct --plugin-dir or NDKEEP_PLUGIN_PATH")
+    let mut paths: Vec<PathBuf> = entries.map_err(|error| PluginError {
+        message: format!("the plugin folder {} cannot be listed: {error}", folder.display()),
+        hint: "correct --plugin-dir or NDKEEP_PLUGIN_PATH".into(),
     })?;
     paths.retain(|path| path.extension().is_some_and(|extension| extension == "so" || extension == "dylib"));
     paths.sort();
     Ok(paths)
 }
 
-fn load_library(path: &Path) -> Result<&'static abi::Plugin> {
-    let refuse = |cause: String| {
-        Error::usage(cause).hint("build it against this release's ndkeep_plugin.h, or move it out of the plugin folder")
+fn load_library(path: &Path) -> Result<&'static abi::Plugin, PluginError> {
+    let refuse = |cause: String| PluginError {
+        message: format!("{}: {cause}", path.display()),
+        hint: "build it against this release's ndkeep_plugin.h, or move it out of the plugin folder".into(),
     };
     // SAFETY: loading runs the library's code, which whoever named the folder has asked for. The library is
     // never unloaded, so its table is static, and only the version is read before the layout is known.

@@ -3,7 +3,8 @@
 use super::keys::{self, Key};
 use super::templates::Templates;
 use super::yaml::{Entry, Located, Node, Position, Value};
-use crate::error::{Error, Result, nearest};
+use crate::error::{Error, Result};
+use crate::spelling::nearest;
 
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {

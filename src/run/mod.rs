@@ -138,7 +138,7 @@ pub fn check_formats(recipe: &Recipe, pool: &mut Pool) -> Result<()> {
         return Ok(());
     }
     let plugins = pool.plugins()?;
-    formats.into_iter().try_for_each(|format| crate::formats::check_format(format, &plugins))
+    formats.into_iter().try_for_each(|format| Ok(crate::formats::check_format(format, &plugins)?))
 }
 
 /// Leaves the table in `opened`, however the run ends.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use bytesize::ByteSize;
 use ndkeep_plugin::Slab;
 
+use super::memory_limit::MemoryLimit;
 use super::shaping::{Selection, Selector};
 use super::slabs::Slabs;
-use super::watchdog::MemoryLimit;
 use crate::cf::Planned;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
 use crate::failure::{Failure, FailureKind, Warning};

@@ -3,6 +3,7 @@
 
 mod extract;
 mod files;
+mod memory_limit;
 mod ordered;
 mod pool;
 mod process;

@@ -11,6 +11,7 @@ use super::protocol::{self, Ending, Job, Request, Task};
 use super::shaping::{Selector, Shaping};
 use super::watchdog;
 use crate::dataset::flat;
+use crate::error::Error;
 use crate::failure::{Failure, FailureKind};
 use crate::formats::{FolderStore, Input, Plugins};
 use crate::sources::{Digest, Fingerprint, Location, RemoteFolder, Tick};
@@ -27,7 +28,7 @@ pub fn serve(socket: UnixStream, plugin_folders: &[PathBuf]) -> io::Result<()> {
 }
 
 fn answer_requests(socket: UnixStream, plugin_folders: &[PathBuf]) -> io::Result<()> {
-    let plugins = Plugins::load(plugin_folders);
+    let plugins = Plugins::load(plugin_folders).map_err(Error::from);
     let mut out = Vec::new();
     protocol::put_message(&plugins.as_ref().map(Plugins::list), &mut out);
     let Ok(plugins) = plugins else { return (&socket).write_all(&out) };

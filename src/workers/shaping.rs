@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::cf::{self, Planned};
 use crate::dataset::stored::Description;
-use crate::error::nearest;
 use crate::failure::{Failure, FailureKind, Warning};
+use crate::spelling::nearest;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shaping {

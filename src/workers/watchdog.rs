@@ -7,16 +7,13 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use super::memory_limit;
+
 /// Names the folder that the run has made for this worker's temporary files.
 pub const SCRATCH_VARIABLE: &str = "NDKEEP_WORKER_SCRATCH";
 /// The exit code of a worker that has passed its `MemoryLimit`.
 pub const TOO_MUCH_TEXT: i32 = 86;
 const POLL: Duration = Duration::from_millis(20);
-/// Libraries hold a text several times while they read it, and decode a whole chunk for a part of one.
-const COPIES: u64 = 3;
-const SLACK_BYTES: u64 = 512 << 20;
-
-static CEILING: AtomicU64 = AtomicU64::new(u64::MAX);
 
 pub fn start() {
     let parent = std::os::unix::process::parent_id();
@@ -32,8 +29,7 @@ pub fn start() {
             if std::os::unix::process::parent_id() != parent {
                 end(1);
             }
-            // The peak is taken first, so that it is never held against a later or an earlier limit.
-            if peak_bytes() > CEILING.load(Ordering::Relaxed) {
+            if memory_limit::is_exceeded() {
                 end(TOO_MUCH_TEXT);
             }
         }
@@ -51,33 +47,4 @@ fn end(code: i32) -> ! {
     remove_scratch();
     // SAFETY: takes no pointer. It skips the libraries' exit handlers, which could hang too.
     unsafe { libc::_exit(code) }
-}
-
-/// Holds until it is dropped.
-pub struct MemoryLimit(());
-
-impl MemoryLimit {
-    /// Allows for reading text that decodes to this many bytes.
-    pub fn for_text(bytes: u64) -> Self {
-        let allowance = bytes.saturating_mul(COPIES).saturating_add(SLACK_BYTES);
-        CEILING.store(peak_bytes().saturating_add(allowance), Ordering::Relaxed);
-        Self(())
-    }
-}
-
-impl Drop for MemoryLimit {
-    fn drop(&mut self) {
-        CEILING.store(u64::MAX, Ordering::Relaxed);
-    }
-}
-
-fn peak_bytes() -> u64 {
-    // SAFETY: `rusage` is plain numbers, and `getrusage` fills the one that it is given.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage
-    };
-    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
-    usage.ru_maxrss as u64 * unit
 }
