@@ -1,9 +1,8 @@
-//! What ends a command. What only fails one file is a [`Failure`](crate::failure::Failure).
+//! What ends a command. What only fails one file is a [`Failure`](ndkeep_decode::failure::Failure).
 
+use ndkeep_decode::formats::PluginError;
+use ndkeep_decode::spelling::nearest;
 use serde::{Deserialize, Serialize};
-
-use crate::formats::PluginError;
-use crate::spelling::nearest;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -30,7 +29,7 @@ pub struct Error {
 
 impl Error {
     pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
-        Self { kind, message: crate::secrets::redact(message.to_string()), hint: None, excerpt: None }
+        Self { kind, message: ndkeep_decode::secrets::redact(message.to_string()), hint: None, excerpt: None }
     }
 
     pub fn usage(message: impl ToString) -> Self {

@@ -1,24 +1,10 @@
-//! ndkeep keeps a collection of scientific files in one versioned Lance table. `docs/architecture.md` has the map.
+//! The executable. `cli` reads the arguments and prints, and the library does the work.
 
-mod cf;
 mod cli;
-mod dataset;
-mod error;
-mod failure;
-mod formats;
-mod query;
-mod recipe;
-mod report;
-mod run;
-mod runtime;
-mod secrets;
-mod sources;
-mod spelling;
-mod storage;
-mod table;
-mod workers;
 
 use std::process::ExitCode;
+
+use ndkeep::runtime;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;

@@ -3,13 +3,13 @@
 use std::io::Write;
 
 use clap::Args;
+use ndkeep::error::Result;
+use ndkeep::table::Range;
+use ndkeep_decode::dataset::json::plain;
 use serde_json::json;
 
 use super::output::{self, shorten};
 use super::{JsonFlag, TableArgument};
-use crate::dataset::json::plain;
-use crate::error::Result;
-use crate::table::Range;
 
 #[derive(Args)]
 pub struct Info {

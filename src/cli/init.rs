@@ -4,14 +4,14 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use ndkeep::error::{Error, Result};
+use ndkeep::report::text::printable;
+use ndkeep::run::Survey;
+use ndkeep::sources::{Archive, Root};
+use ndkeep::workers::Pool;
 use serde_json::json;
 
 use super::output;
-use crate::error::{Error, Result};
-use crate::report::text::printable;
-use crate::run::Survey;
-use crate::sources::{Archive, Root};
-use crate::workers::Pool;
 
 #[derive(Args)]
 pub struct Init {
@@ -36,8 +36,8 @@ impl Init {
                 .hint("name another file with --output"));
         }
         let archive =
-            Archive::new(Root::new(&crate::recipe::location(&self.folder, &here)?), super::storage_options()?);
-        let survey = Survey::of(&archive, &mut Pool::new(crate::runtime::cores(), plugin_folders))?;
+            Archive::new(Root::new(&ndkeep::recipe::location(&self.folder, &here)?), super::storage_options()?);
+        let survey = Survey::of(&archive, &mut Pool::new(ndkeep::runtime::cores(), plugin_folders))?;
         let home = Root::new(&here.resolve(&self.output.parent().unwrap_or(Path::new("")).to_string_lossy()));
         let root = if archive.root.as_str() == home.as_str() { "." } else { home.relative(archive.root.as_str()) };
         let recipe = render(&survey, root);

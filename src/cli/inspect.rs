@@ -4,16 +4,16 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
+use ndkeep::error::{Error, Result};
+use ndkeep::recipe::{Read, Recipe};
+use ndkeep::report::text::printable;
+use ndkeep::sources::{Archive, Root, Search};
+use ndkeep::workers::{Ending, Event, Pool, Task};
+use ndkeep_decode::dataset::{Attributes, Dataset, json, type_name};
 
 use super::output::{self, Out, shorten};
 use super::scan::preview;
 use super::{JsonFlag, Vars};
-use crate::dataset::{Attributes, Dataset, json, type_name};
-use crate::error::{Error, Result};
-use crate::recipe::{Read, Recipe};
-use crate::report::text::printable;
-use crate::sources::{Archive, Root, Search};
-use crate::workers::{Ending, Event, Pool, Task};
 
 #[derive(Args)]
 pub struct Inspect {
@@ -37,7 +37,7 @@ impl Inspect {
             None => (here.clone(), super::storage_options()?),
         };
         let archive = Archive::new(root, options);
-        let paths = [crate::recipe::location(&self.file, &here)?];
+        let paths = [ndkeep::recipe::location(&self.file, &here)?];
         let file = archive.list(&Search { paths: &paths, ..Search::default() })?.files.remove(0);
         let loads = recipe.iter().flat_map(|recipe| &recipe.steps).filter_map(|step| step.load());
         let read = loads
@@ -60,7 +60,7 @@ impl Inspect {
                 Ok(())
             },
         )?;
-        let failed = |failure: crate::failure::Failure| {
+        let failed = |failure: ndkeep_decode::failure::Failure| {
             Error::stopped(format!("{}: {}: {}", self.file, failure.kind.name(), failure.message)).hint(failure.hint)
         };
         let (dataset, format, warnings) = match (first, ending) {

@@ -1,6 +1,5 @@
 //! Arguments and printing. Nothing outside this folder prints or exits.
 
-mod csv;
 mod info;
 mod init;
 mod inspect;
@@ -20,11 +19,10 @@ use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
-
-use crate::error::{Error, ErrorKind, Result};
-use crate::sources::Root;
-use crate::storage::StorageOptions;
-use crate::table::{Snapshot, Store, Table};
+use ndkeep::error::{Error, ErrorKind, Result};
+use ndkeep::sources::Root;
+use ndkeep::storage::StorageOptions;
+use ndkeep::table::{Snapshot, Store, Table};
 
 /// Keeps a collection of NetCDF, HDF5 and Zarr files in one versioned Lance table.
 #[derive(Parser)]
@@ -126,7 +124,7 @@ fn run_command() -> Result<u8> {
 
 fn serve(plugin_folders: &[PathBuf]) -> Result<()> {
     use std::os::fd::AsFd;
-    Ok(crate::workers::serve(std::io::stdin().as_fd().try_clone_to_owned()?.into(), plugin_folders)?)
+    Ok(ndkeep::workers::serve(std::io::stdin().as_fd().try_clone_to_owned()?.into(), plugin_folders)?)
 }
 
 fn working_folder() -> Result<Root> {
@@ -140,7 +138,7 @@ fn storage_options() -> Result<StorageOptions> {
         Error::usage("NDKEEP_STORAGE_OPTIONS is not a JSON object of texts")
             .hint(r#"write it like {"region": "eu-west-1"}"#)
     })?;
-    crate::secrets::register(&options);
+    ndkeep_decode::secrets::register(&options);
     Ok(options)
 }
 
@@ -152,7 +150,7 @@ struct TableArgument {
 
 impl TableArgument {
     fn store(&self) -> Result<Arc<Store>> {
-        Store::connect(&crate::recipe::table_location(&self.table, &working_folder()?)?, &storage_options()?)
+        Store::connect(&ndkeep::recipe::table_location(&self.table, &working_folder()?)?, &storage_options()?)
     }
 
     /// The version with this number or tag, or else the newest.

@@ -3,13 +3,13 @@
 use std::io::{BufWriter, StdoutLock, Write};
 use std::sync::LazyLock;
 
+use ndkeep::error::{Error, ErrorKind, Result};
+use ndkeep::report::text::printable;
+use ndkeep_decode::failure::Warning;
 use serde::Serialize;
 use serde_json::json;
 
 use super::JsonFlag;
-use crate::error::{Error, ErrorKind, Result};
-use crate::failure::Warning;
-use crate::report::text::printable;
 
 /// The Python package sets this. Messages are then JSON lines, and we end when it does.
 pub static FOR_PYTHON: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NDKEEP_FOR_PYTHON").is_some());

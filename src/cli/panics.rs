@@ -3,8 +3,8 @@
 
 use std::sync::Mutex;
 
-use crate::error::Error;
-use crate::storage::without_code_places;
+use ndkeep::error::Error;
+use ndkeep::storage::without_code_places;
 
 static FIRST_MESSAGE: Mutex<Option<String>> = Mutex::new(None);
 

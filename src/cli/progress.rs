@@ -4,10 +4,10 @@ use std::io::IsTerminal;
 use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use ndkeep::report::text::printable;
+use ndkeep::run::Progress;
 
 use super::output::{FOR_PYTHON, message};
-use crate::report::text::printable;
-use crate::run::Progress;
 
 #[derive(Default)]
 pub struct Display(Option<Work>);

@@ -4,13 +4,13 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use clap::Args;
+use ndkeep::error::Result;
+use ndkeep::recipe::{Recipe, Step, json_schema};
+use ndkeep::report::text::printable;
+use ndkeep::workers::Pool;
 use serde_json::json;
 
 use super::{JsonFlag, Vars, output};
-use crate::error::Result;
-use crate::recipe::{Recipe, Step, json_schema};
-use crate::report::text::printable;
-use crate::workers::Pool;
 
 #[derive(Args)]
 pub struct Validate {
@@ -27,7 +27,7 @@ impl Validate {
         let mut pool = Pool::new(1, plugin_folders);
         let mut check = |path: &PathBuf| {
             let recipe = Recipe::load(path, &self.vars.vars)?;
-            crate::run::check_formats(&recipe, &mut pool)
+            ndkeep::run::check_formats(&recipe, &mut pool)
                 .map_err(|error| error.context(path.display()))
                 .map(|()| recipe)
         };

@@ -5,13 +5,13 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use ndkeep::error::{Error, ErrorKind, Result};
+use ndkeep::recipe::Recipe;
+use ndkeep::report::{Format, Report, Status, text};
+use ndkeep::run::{Mode, Options, Shard};
 
 use super::output::{self, FOR_PYTHON};
 use super::{JsonFlag, TableArgument, Vars, progress, signals};
-use crate::error::{Error, ErrorKind, Result};
-use crate::recipe::Recipe;
-use crate::report::{Format, Report, Status, text};
-use crate::run::{Mode, Options, Shard};
 
 const MAX_JOBS: usize = 1024;
 
@@ -122,14 +122,14 @@ impl Common {
             mode,
             only: self.only,
             step: self.step_position,
-            jobs: self.jobs.map_or_else(crate::runtime::cores, usize::from).min(MAX_JOBS),
+            jobs: self.jobs.map_or_else(ndkeep::runtime::cores, usize::from).min(MAX_JOBS),
             plugin_folders,
             rebuild,
             force: self.force,
             shard: self.shard,
             wants_done_list: done_list.is_some(),
         };
-        let finished = crate::run::run(&recipe, &options, &mut progress::Display::default())?;
+        let finished = ndkeep::run::run(&recipe, &options, &mut progress::Display::default())?;
 
         let report = &finished.report;
         let lines = |out: &mut dyn Write| {

@@ -6,15 +6,15 @@ use std::num::NonZeroUsize;
 use arrow::array::Array;
 use arrow::ipc::writer::StreamWriter;
 use clap::{Args, ValueEnum};
+use ndkeep::error::{Error, Result};
+use ndkeep::query::{Points, csv};
+use ndkeep::report::text::printable;
+use ndkeep::table::{self, Detail, Query};
+use ndkeep::workers::protocol;
+use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, find, flat, json};
 
+use super::TableArgument;
 use super::output::{self, Out, shorten};
-use super::{TableArgument, csv};
-use crate::dataset::{Dataset, SOURCE_FILE, find, flat, json};
-use crate::error::{Error, Result};
-use crate::query::Points;
-use crate::report::text::printable;
-use crate::table::{self, Detail, Query};
-use crate::workers::protocol;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -65,7 +65,7 @@ pub struct Scan {
     #[arg(long, value_name = "N")]
     batch_size: Option<NonZeroUsize>,
     /// Read about this much at a time [default: 32MiB]
-    #[arg(long, value_name = "SIZE", value_parser = crate::recipe::quantities::size)]
+    #[arg(long, value_name = "SIZE", value_parser = ndkeep::recipe::quantities::size)]
     batch_size_bytes: Option<u64>,
 }
 

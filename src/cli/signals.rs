@@ -14,7 +14,7 @@ pub fn prepare() {
             while std::os::unix::process::parent_id() == parent {
                 std::thread::sleep(Duration::from_millis(200));
             }
-            crate::runtime::interrupt();
+            ndkeep::runtime::interrupt();
             std::thread::sleep(Duration::from_secs(5));
             std::process::exit(130);
         });
@@ -29,7 +29,7 @@ pub fn stop_gracefully() {
             // SAFETY: `_exit` may be called in a signal handler.
             unsafe { libc::_exit(130) }
         }
-        crate::runtime::interrupt();
+        ndkeep::runtime::interrupt();
     }
     for signal in [libc::SIGINT, libc::SIGTERM] {
         // SAFETY: the handler only touches atomics, or exits.

@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use clap::Args;
+use ndkeep::error::{Error, Result};
+use ndkeep::recipe::Recipe;
+use ndkeep::report::text::printable;
+use ndkeep::run::{self, Repaired};
+use ndkeep::table::{Problem, Snapshot, Store};
+use ndkeep::workers::Pool;
 use serde::Serialize;
 
 use super::output::{self, Out};
 use super::{JsonFlag, TableArgument, Vars, progress};
-use crate::error::{Error, Result};
-use crate::recipe::Recipe;
-use crate::report::text::printable;
-use crate::run::{self, Repaired};
-use crate::table::{Problem, Snapshot, Store};
-use crate::workers::Pool;
 
 #[derive(Args)]
 pub struct Verify {
@@ -64,7 +64,7 @@ impl Verify {
             Some(recipe) => Store::connect(&recipe.table.uri, &recipe.table.storage_options)?,
             None => self.table.store()?,
         };
-        let mut pool = Pool::new(crate::runtime::cores(), plugin_folders);
+        let mut pool = Pool::new(ndkeep::runtime::cores(), plugin_folders);
         let verified = match &recipe {
             Some(recipe) if self.repair => repair(recipe, store, self.force, &mut pool)?,
             recipe => check(&store, self.version.as_deref(), recipe.as_ref(), &mut pool)?,

@@ -3,14 +3,14 @@
 use std::io::Write;
 
 use clap::Args;
+use ndkeep::error::{Error, Result};
+use ndkeep::query;
+use ndkeep::report::text::printable;
+use ndkeep::table::{self, Mended, Snapshot, Table, tag_name};
+use ndkeep_decode::failure::Warning;
 use serde_json::json;
 
 use super::{JsonFlag, TableArgument, output};
-use crate::error::{Error, Result};
-use crate::failure::Warning;
-use crate::query;
-use crate::report::text::printable;
-use crate::table::{self, Mended, Snapshot, Table, tag_name};
 
 #[derive(Args)]
 pub struct History {

@@ -1,13 +1,13 @@
 //! The other end of the Python package's writer: takes flat datasets, and answers each with a JSON line.
 
 use clap::{Args, ValueEnum};
+use ndkeep::error::{Error, Result};
+use ndkeep::table::{Compression, Note, Table, TableOptions, Writer};
+use ndkeep::workers::protocol;
+use ndkeep_decode::dataset::flat::Decoder;
 use serde_json::json;
 
 use super::{TableArgument, output};
-use crate::dataset::flat::Decoder;
-use crate::error::{Error, Result};
-use crate::table::{Compression, Note, Table, TableOptions, Writer};
-use crate::workers::protocol;
 
 /// The tag of the frame that ends the datasets.
 const COMMIT: u64 = 1;
@@ -27,7 +27,7 @@ pub struct Write {
     mode: Mode,
     #[arg(long)]
     no_stats: bool,
-    #[arg(long, default_value = "zstd", value_parser = crate::recipe::compression)]
+    #[arg(long, default_value = "zstd", value_parser = ndkeep::recipe::compression)]
     compression: Compression,
 }
 

@@ -65,7 +65,7 @@ fn content_digests(
     scan.restrict(rows);
     let mut digests = Vec::new();
     scan.for_each_dataset(Detail::Everything, |dataset| {
-        digests.push(crate::dataset::compare::fingerprint(&dataset, &[]));
+        digests.push(ndkeep_decode::dataset::compare::fingerprint(&dataset, &[]));
         Ok(())
     })?;
     Ok(scan.addresses()?.into_iter().zip(digests).collect())

@@ -1,5 +1,6 @@
 //! What can be asked of a table beyond its datasets.
 
+pub mod csv;
 mod diff;
 mod points;
 mod repeats;

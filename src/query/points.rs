@@ -5,9 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArray, UInt32Array, new_null_array};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexSet;
+use ndkeep_decode::dataset::{self, Attribute, Dataset, Item, SOURCE_FILE, SPLIT_OFFSET, Variable, find, json};
 
 use super::repeats::Repeats;
-use crate::dataset::{self, Attribute, Dataset, Item, SOURCE_FILE, SPLIT_OFFSET, Variable, find, json};
 use crate::error::{Error, Result};
 use crate::table::{Detail, Predicate, Scan};
 

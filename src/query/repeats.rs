@@ -1,8 +1,8 @@
 //! The rows of a split file repeat each variable that lacks a split dimension. Its points count once.
 
+use ndkeep_decode::dataset::{Dataset, Item, SPLIT_OFFSET, Variable};
 use rustc_hash::FxHashSet;
 
-use crate::dataset::{Dataset, Item, SPLIT_OFFSET, Variable};
 use crate::error::Result;
 use crate::table::Scan;
 

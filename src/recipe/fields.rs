@@ -1,10 +1,11 @@
 //! Reads the values of one YAML map: checks its keys, renders each text, and parses it.
 
+use ndkeep_decode::spelling::nearest;
+
 use super::keys::{self, Key};
 use super::templates::Templates;
 use super::yaml::{Entry, Located, Node, Position, Value};
 use crate::error::{Error, Result};
-use crate::spelling::nearest;
 
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {

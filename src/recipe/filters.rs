@@ -89,9 +89,9 @@ fn regex_extract(text: String, pattern: &str, group: Option<Value>) -> Result<St
 
 pub fn instant(text: &str) -> Result<DateTime<Utc>, Error> {
     // Only a year that comes first, with four digits, is beyond doubt.
-    let nanos = crate::cf::parse_instant(&text.replace('/', "-"))
+    let nanos = ndkeep_decode::cf::parse_instant(&text.replace('/', "-"))
         .filter(|_| text.bytes().take_while(u8::is_ascii_digit).count() >= 4);
-    let time = nanos.and_then(crate::dataset::time::to_micros).and_then(DateTime::from_timestamp_micros);
+    let time = nanos.and_then(ndkeep_decode::dataset::time::to_micros).and_then(DateTime::from_timestamp_micros);
     time.ok_or_else(|| invalid(format!("\"{text}\" is not a date such as 2026-01-31")))
 }
 

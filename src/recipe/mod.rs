@@ -85,7 +85,7 @@ impl Recipe {
             top.map("table", Some(keys::TABLE))?.ok_or_else(|| top.missing("table", "{uri: collection.lance}"))?;
         let table = table_settings(&table, folder)?;
         let source_options = top.pairs("storage_options", any_text)?.unwrap_or_else(|| table.storage_options.clone());
-        crate::secrets::register(table.storage_options.iter().chain(&source_options));
+        ndkeep_decode::secrets::register(table.storage_options.iter().chain(&source_options));
         let around =
             steps::Surroundings { recipe: &top, folder, root: &root, read: &Read::default().overridden(&top)? };
         let steps = match top.node("steps") {
@@ -175,7 +175,7 @@ fn locate(error: Error, name: &str, text: &str, (line, column): Position, tree: 
     const CONTEXT: usize = 100;
     let Some(typed) = text.lines().nth(line.wrapping_sub(1)) else { return error.context(name) };
     let error = error.context(format_args!("{name}:{line}:{column}"));
-    let is_private = |line: &str| crate::secrets::looks_secret(line) || line.contains("storage_options");
+    let is_private = |line: &str| ndkeep_decode::secrets::looks_secret(line) || line.contains("storage_options");
     // Without a tree, a value on a line of its own shows only by the key on the line before.
     let follows_private = text.lines().nth(line.wrapping_sub(2)).is_some_and(is_private);
     if is_private(typed) || tree.map_or(follows_private, |tree| has_private_line(tree, line, false)) {
@@ -185,7 +185,7 @@ fn locate(error: Error, name: &str, text: &str, (line, column): Position, tree: 
     let shown: String =
         typed.chars().skip(skipped).take(2 * CONTEXT).map(|c| if c.is_control() { ' ' } else { c }).collect();
     let (margin, caret) = (" ".repeat(line.to_string().len()), " ".repeat(column - skipped));
-    Error { excerpt: Some(crate::secrets::redact(format!(" {line} | {shown}\n {margin} |{caret}^"))), ..error }
+    Error { excerpt: Some(ndkeep_decode::secrets::redact(format!(" {line} | {shown}\n {margin} |{caret}^"))), ..error }
 }
 
 fn has_private_line(node: &Node, line: usize, private: bool) -> bool {
@@ -194,7 +194,7 @@ fn has_private_line(node: &Node, line: usize, private: bool) -> bool {
             has_private_line(
                 &entry.node,
                 line,
-                private || entry.key == "storage_options" || crate::secrets::looks_secret(&entry.key),
+                private || entry.key == "storage_options" || ndkeep_decode::secrets::looks_secret(&entry.key),
             )
         }),
         _ => private && node.at.0 == line,

@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use ndkeep_decode::dataset::{Attribute, Attributes, Item, SOURCE_FILE};
+use ndkeep_decode::extract::shaping::Shaping;
+use ndkeep_decode::failure::{Failure, FailureKind};
+
 use super::fields::{Fields, raw_text, some_text, wrong_shape};
 use super::templates::{FileTemplate, is_template};
 use super::yaml::{Located, Node, Value};
 use super::{keys, quantities};
-use crate::dataset::{Attribute, Attributes, Item, SOURCE_FILE};
 use crate::error::{Error, Result};
-use crate::failure::{Failure, FailureKind};
-use crate::workers::Shaping;
 
 const MAX_KEY_BYTES: usize = 4096;
 
@@ -165,7 +166,7 @@ impl Read {
             (
                 name.clone(),
                 match added {
-                    Added::Fixed(value) => crate::dataset::json::attribute(value),
+                    Added::Fixed(value) => ndkeep_decode::dataset::json::attribute(value),
                     Added::Text(template) => template.text.clone().into(),
                     Added::Texts(templates) => templates.iter().map(|template| template.text.clone()).collect(),
                 },

@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 
 use chrono::{DateTime, Utc};
 use minijinja::{Environment, ErrorKind, Template, UndefinedBehavior, Value};
+use ndkeep_decode::spelling::nearest;
 
 use super::filters;
 use crate::error::{Error, Result};
-use crate::spelling::nearest;
 
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_TEMPLATE_BYTES: usize = 8 << 10;

@@ -1,12 +1,12 @@
 //! The `vars` of a recipe, and `--var`.
 
 use minijinja::Value as Jinja;
+use ndkeep_decode::dataset::Item;
 
 use super::fields::Fields;
 use super::read::plain_item;
 use super::templates::{RESERVED, Templates};
 use super::yaml::{Located, Node, Value};
-use crate::dataset::Item;
 use crate::error::Error;
 
 /// Templates that know the variables. Each variable sees those above it.
@@ -47,8 +47,8 @@ pub fn declare(recipe: &Fields, overrides: &[(String, String)]) -> Located<Templ
             }
             (None, _) => value(&entry.node, &templates, &mut from_clock)?,
         };
-        if crate::secrets::looks_secret(name) {
-            crate::secrets::register([(name, &value.to_string())]);
+        if ndkeep_decode::secrets::looks_secret(name) {
+            ndkeep_decode::secrets::register([(name, &value.to_string())]);
         }
         templates.define(name, value, from_clock);
     }

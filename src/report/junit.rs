@@ -1,11 +1,11 @@
 //! The report as JUnit XML: a suite for each step, with a case for the step and for each file that failed or waits.
 
+use ndkeep_decode::failure::Failure;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
 use super::text::printable;
 use super::{Outcome, Report};
 use crate::error::{Error, Result};
-use crate::failure::Failure;
 
 fn problem(kind: NonSuccessKind, name: &str, message: &str, hint: &str) -> TestCaseStatus {
     let mut status = TestCaseStatus::non_success(kind);

@@ -10,10 +10,10 @@ use std::path::Path;
 
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
+use ndkeep_decode::failure::{Failure, FailureKind, Warning};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, Result};
-use crate::failure::{Failure, FailureKind, Warning};
 use crate::table::SchemaChange;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -148,7 +148,7 @@ impl StepReport {
         let results = self.result.iter().map(|(name, value)| match (name.strip_prefix("bytes_"), value.as_u64()) {
             (Some(verb), Some(bytes)) => format!("{} {verb}", bytesize::ByteSize(bytes)),
             (None, Some(count)) if name != "version" => format!("{count} {}", name.replace('_', " ")),
-            _ => format!("{name} {}", crate::dataset::json::plain(value)),
+            _ => format!("{name} {}", ndkeep_decode::dataset::json::plain(value)),
         });
         let parts: Vec<String> = counts.chain(results).collect();
         if parts.is_empty() {

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
+use ndkeep_decode::failure::Warning;
 use rustc_hash::FxHashMap;
 
 use super::Session;
 use crate::error::Result;
-use crate::failure::Warning;
 use crate::recipe::Policy;
 use crate::run::listing::inventory::Listed;
 use crate::run::verify::compare::{Audit, Likeness, Pair};

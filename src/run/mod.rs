@@ -13,13 +13,13 @@ use std::ffi::OsString;
 use std::time::Instant;
 
 use listing::whereabouts::Sources;
+use ndkeep_decode::failure::Warning;
 pub use options::{Mode, Options, Shard};
 pub use survey::Survey;
 pub use verify::compare::compare_with_sources;
 pub use verify::repair::{Repaired, repair};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::failure::Warning;
 use crate::recipe::{Action, Policy, Recipe, Step};
 use crate::report::{Report, Status, StepReport};
 use crate::runtime::{check_interrupt, despite_interrupt};
@@ -138,7 +138,7 @@ pub fn check_formats(recipe: &Recipe, pool: &mut Pool) -> Result<()> {
         return Ok(());
     }
     let plugins = pool.plugins()?;
-    formats.into_iter().try_for_each(|format| Ok(crate::formats::check_format(format, &plugins)?))
+    formats.into_iter().try_for_each(|format| Ok(ndkeep_decode::formats::check_format(format, &plugins)?))
 }
 
 /// Leaves the table in `opened`, however the run ends.

@@ -1,10 +1,10 @@
 //! `--rebuild`: runs the recipe into a scratch table, and swaps that in if nothing would be lost.
 
+use ndkeep_decode::failure::Warning;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Session, Target};
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::recipe::Action;
 use crate::report::{FileReport, Outcome, Report, StepReport};
 use crate::run::listing::inventory::Listed;

@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ndkeep_decode::failure::FailureKind;
+
 use crate::error::{Error, Result};
-use crate::failure::FailureKind;
 use crate::recipe::Read;
 use crate::sources::{Archive, Pattern, Search, SourceFile};
 use crate::table::{Store, Table, TableOptions, Writer};

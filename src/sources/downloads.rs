@@ -7,6 +7,7 @@ use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
+use ndkeep_decode::failure::{Failure, FailureKind};
 use object_store::GetOptions;
 use tempfile::TempPath;
 use tokio::sync::{Semaphore, SemaphorePermit};
@@ -14,7 +15,6 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::objects::{Place, REQUESTS_AT_ONCE};
 use super::{Archive, Location, SourceFile, is_uri};
 use crate::error::{Error, Result};
-use crate::failure::{Failure, FailureKind};
 use crate::runtime::{block_on, check_interrupt};
 use crate::storage::patiently;
 

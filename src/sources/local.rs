@@ -7,10 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use ndkeep_decode::failure::Warning;
+
 use super::pattern::Part;
 use super::{Fingerprint, Listing, Pattern, Presence, Root, Search, SourceFile};
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 
 pub const STORE_MARKS: [&str; 4] = ["zarr.json", ".zgroup", ".zarray", ".zmetadata"];
 

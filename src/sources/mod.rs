@@ -13,6 +13,7 @@ use std::ffi::OsString;
 
 pub use content::{Digest, Fingerprint, Tick};
 pub use downloads::{Downloads, Unavailable};
+use ndkeep_decode::failure::{Failure, Warning};
 use objects::Buckets;
 pub use pattern::Pattern;
 pub use remote_folder::RemoteFolder;
@@ -20,7 +21,6 @@ pub use root::{Root, is_uri};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::failure::{Failure, Warning};
 use crate::storage::StorageOptions;
 
 /// A file, or a Zarr store, as it was when listed.

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::{Arc, Mutex};
 
 use futures::StreamExt;
+use ndkeep_decode::failure::{Failure, FailureKind};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
@@ -11,7 +12,6 @@ use super::local::STORE_MARKS;
 use super::pattern::Part;
 use super::{Fingerprint, Pattern, Presence, Root, Search, SourceFile};
 use crate::error::{Error, Result};
-use crate::failure::{Failure, FailureKind};
 use crate::runtime::{block_on, check_interrupt};
 use crate::storage::{Bucket, Depth, Listed, StorageOptions};
 

@@ -6,12 +6,12 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
+use ndkeep_decode::failure::Failure;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::objects::{Buckets, Place};
 use super::{Digest, Fingerprint, Tick};
 use crate::error::Error;
-use crate::failure::Failure;
 use crate::runtime::block_on;
 use crate::storage::{StorageOptions, patiently};
 
@@ -27,7 +27,7 @@ pub struct RemoteFolder {
 
 impl RemoteFolder {
     pub fn open(uri: &str, options: &StorageOptions) -> io::Result<Self> {
-        crate::secrets::register(options);
+        ndkeep_decode::secrets::register(options);
         let place = Buckets::new(options.clone()).place(uri).map_err(io::Error::other)?;
         let objects = block_on(place.members()).map_err(|error| io::Error::other(Error::from(error)))?;
         let key = |object: &ObjectMeta| {

@@ -2,9 +2,11 @@
 
 use std::time::Duration;
 
-use super::{Ending, Event, Job, Pool, Shaping, Task};
+use ndkeep_decode::extract::shaping::Shaping;
+use ndkeep_decode::failure::Failure;
+
+use super::{Ending, Event, Job, Pool, Task};
 use crate::error::Result;
-use crate::failure::Failure;
 use crate::sources::{Archive, Downloads, SourceFile, Unavailable};
 
 impl Pool {

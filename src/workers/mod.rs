@@ -1,19 +1,14 @@
 //! Files are read in child processes, because the format libraries hold global locks, and crash or hang on
 //! real files. A dead or silent worker fails its one file and is replaced.
 
-mod extract;
 mod files;
-mod memory_limit;
 mod ordered;
 mod pool;
 mod process;
 pub mod protocol;
 mod serve;
-mod shaping;
-mod slabs;
 mod watchdog;
 
 pub use pool::{Event, Pool};
 pub use protocol::{Ending, Job, Task};
 pub use serve::serve;
-pub use shaping::Shaping;

@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::Shaping;
+use ndkeep_decode::dataset::Dataset;
+use ndkeep_decode::extract::shaping::Shaping;
+use ndkeep_decode::formats::PluginInfo;
+
 use super::ordered::Ordered;
 use super::process::Process;
 use super::protocol::{self, Ending, Job, PART_PREFIX_BYTES, Request};
-use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::formats::PluginInfo;
 use crate::sources::Digest;
 
 const QUEUED_BYTES: usize = 64 << 20;

@@ -10,14 +10,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use ndkeep_decode::dataset::flat::Decoder;
+use ndkeep_decode::failure::{Failure, FailureKind};
+use ndkeep_decode::formats::PluginInfo;
 use tempfile::TempDir;
 
 use super::protocol::{self, Request};
 use super::watchdog::{SCRATCH_VARIABLE, TOO_MUCH_TEXT};
-use crate::dataset::flat::Decoder;
 use crate::error::{Error, Result};
-use crate::failure::{Failure, FailureKind};
-use crate::formats::PluginInfo;
 
 /// How often a waiting thread looks whether it should give up.
 pub const POLL: Duration = Duration::from_millis(50);

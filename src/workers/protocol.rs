@@ -3,11 +3,11 @@
 use std::io::{self, Read};
 
 use arrow::buffer::{Buffer, MutableBuffer};
+use ndkeep_decode::dataset::Attributes;
+use ndkeep_decode::extract::shaping::Shaping;
+use ndkeep_decode::failure::{Failure, Warning};
 use serde::{Deserialize, Serialize};
 
-use super::Shaping;
-use crate::dataset::Attributes;
-use crate::failure::{Failure, Warning};
 use crate::sources::{Digest, Fingerprint, Location};
 
 pub const MESSAGE: u64 = 1;

@@ -6,14 +6,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::extract::Extraction;
+use ndkeep_decode::dataset::flat;
+use ndkeep_decode::extract::Extraction;
+use ndkeep_decode::extract::shaping::{Selector, Shaping};
+use ndkeep_decode::failure::{Failure, FailureKind};
+use ndkeep_decode::formats::{FolderStore, Input, Plugins};
+
 use super::protocol::{self, Ending, Job, Request, Task};
-use super::shaping::{Selector, Shaping};
 use super::watchdog;
-use crate::dataset::flat;
 use crate::error::Error;
-use crate::failure::{Failure, FailureKind};
-use crate::formats::{FolderStore, Input, Plugins};
 use crate::sources::{Digest, Fingerprint, Location, RemoteFolder, Tick};
 use crate::storage::StorageOptions;
 

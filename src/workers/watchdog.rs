@@ -4,10 +4,9 @@
 //! they are read. So a thread of its own looks at both.
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::memory_limit;
+use ndkeep_decode::extract::memory_limit;
 
 /// Names the folder that the run has made for this worker's temporary files.
 pub const SCRATCH_VARIABLE: &str = "NDKEEP_WORKER_SCRATCH";

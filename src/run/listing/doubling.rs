@@ -1,11 +1,11 @@
 //! Keeps a run from storing a file a second time, under a new key.
 
+use ndkeep_decode::failure::Warning;
 use rustc_hash::FxHashMap;
 
 use super::inventory::Listed;
 use super::whereabouts::Sources;
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::table::Ledger;
 
 fn has_other_key(listed: &Listed, stored_key: &str) -> bool {

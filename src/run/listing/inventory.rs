@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
+use ndkeep_decode::failure::{Failure, Warning};
+
 use crate::error::Result;
-use crate::failure::{Failure, Warning};
 use crate::recipe::{Load, Policy, Recipe};
 use crate::sources::{Archive, Search, SourceFile, file_list};
 

@@ -5,11 +5,12 @@
 
 use std::sync::Arc;
 
+use ndkeep_decode::failure::{Failure, Warning};
+
 use super::Loading;
 use super::digests::DigestCache;
 use super::policy::Verdict;
 use crate::error::Result;
-use crate::failure::{Failure, Warning};
 use crate::recipe::Policy;
 use crate::report::Outcome;
 use crate::run::{Mode, Session, Target};

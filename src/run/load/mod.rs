@@ -10,10 +10,10 @@ pub mod removal;
 pub mod splits;
 
 use digests::DigestCache;
+use ndkeep_decode::failure::{Failure, FailureKind, Warning};
 use policy::{Candidate, OwnFile, Verdict};
 
 use crate::error::{Error, Result};
-use crate::failure::{Failure, FailureKind, Warning};
 use crate::recipe::{Load, Policy};
 use crate::report::{FileReport, Outcome, StepReport};
 use crate::run::listing::inventory::{Listed, StepFiles};

@@ -1,6 +1,7 @@
 //! What a step does with one file, given what the table has under its key.
 
-use crate::failure::{Failure, FailureKind, Warning};
+use ndkeep_decode::failure::{Failure, FailureKind, Warning};
+
 use crate::recipe::Policy;
 use crate::sources::{Digest, Fingerprint};
 use crate::table::{Entry, Source};

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use ndkeep_decode::failure::Warning;
+
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::recipe::Load;
 use crate::report::{FileReport, StepReport};
 use crate::run::listing::whereabouts::{Doubt, Sources, Whereabouts};

@@ -1,8 +1,9 @@
 //! Notices a dimension of `read.split` that none of a step's files has, which is most likely a typo.
 
+use ndkeep_decode::dataset::{Dataset, SPLIT_OFFSET, find};
+use ndkeep_decode::failure::Warning;
+
 use super::Loading;
-use crate::dataset::{Dataset, SPLIT_OFFSET, find};
-use crate::failure::Warning;
 use crate::table::Snapshot;
 
 impl Loading<'_> {

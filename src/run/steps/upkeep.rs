@@ -1,10 +1,10 @@
 //! The steps that read no files: `compact`, `cleanup`, `check` and `tag`.
 
+use ndkeep_decode::failure::Warning;
 use rustc_hash::FxHashSet;
 use serde::Serialize;
 
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::recipe::{Check, Step};
 use crate::report::StepReport;
 use crate::run::Session;

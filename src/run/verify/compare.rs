@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use crate::dataset::compare::fingerprint;
+use ndkeep_decode::dataset::compare::fingerprint;
+use ndkeep_decode::failure::Failure;
+
 use crate::error::Result;
-use crate::failure::Failure;
 use crate::recipe::{Load, Recipe};
 use crate::run::Progress;
 use crate::run::listing::inventory::Listed;

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
+use ndkeep_decode::failure::Failure;
+
 use super::compare::{Audit, Likeness, Pair, files_without_row, has_no_row, load_of};
 use crate::error::{Error, Result};
-use crate::failure::Failure;
 use crate::recipe::{Policy, Recipe};
 use crate::run::Progress;
 use crate::run::listing::inventory::Listed;

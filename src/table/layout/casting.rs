@@ -3,9 +3,9 @@
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::DataType::{self, *};
 use arrow::datatypes::TimeUnit;
+use ndkeep_decode::dataset::numbers::{Native, Number, with_number_type};
+use ndkeep_decode::dataset::{Attribute, Item, time};
 
-use crate::dataset::numbers::{Native, Number, with_number_type};
-use crate::dataset::{Attribute, Item, time};
 use crate::error::Result;
 
 /// Narrowest first, and integers before floats, so that a column keeps its nature where it can.
@@ -51,7 +51,7 @@ fn convert_times(values: &dyn Array, kind: &DataType) -> Option<Int64Array> {
 /// The type of a new column for such values.
 pub fn column_type(values: &DataType) -> DataType {
     match values {
-        Timestamp(..) => crate::dataset::TIMESTAMP,
+        Timestamp(..) => ndkeep_decode::dataset::TIMESTAMP,
         other => other.clone(),
     }
 }

@@ -25,7 +25,7 @@ pub fn of_attribute(name: &str) -> String {
 }
 
 pub fn of_sibling(field: &str, kind: &DataType) -> String {
-    format!("{field}%:{}", crate::dataset::type_name(kind))
+    format!("{field}%:{}", ndkeep_decode::dataset::type_name(kind))
 }
 
 pub fn of_stats(column: &str) -> String {

@@ -2,12 +2,12 @@
 
 use arrow::datatypes::{FieldRef, Schema};
 use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
+use ndkeep_decode::dataset::type_name;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::ATTRS;
 use super::{AttributeFields, Layout, child, children, names};
-use crate::dataset::type_name;
 use crate::error::{Error, Result};
 use crate::table::read::snapshot::Snapshot;
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, StringArray, downcast_primitive_array};
 use arrow::datatypes::{ArrowPrimitiveType, DataType};
+use ndkeep_decode::dataset::numbers::Number;
 
 use super::casting::Span;
-use crate::dataset::numbers::Number;
 use crate::error::Result;
 
 pub fn covers(kind: &DataType) -> bool {

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use chrono::{DateTime, TimeDelta, Utc};
+use ndkeep_decode::failure::Warning;
 use object_store::ObjectMeta;
 use serde::Serialize;
 
@@ -15,7 +16,6 @@ use super::claims::{Claim, FREEING_TIME};
 use super::sweep::{Removals, Sweep};
 use super::usage::{Files, Usage};
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::runtime::{block_on, check_interrupt, stage};
 use crate::table::read::snapshot::Snapshot;
 use crate::table::store::lease::Lease;

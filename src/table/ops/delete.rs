@@ -1,9 +1,9 @@
 //! Deletes the datasets that match a filter.
 
+use ndkeep_decode::failure::Warning;
 use rustc_hash::FxHashSet;
 
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::table::read::filter::Filter;
 use crate::table::read::ledger::Ledger;
 use crate::table::read::snapshot::{Address, Snapshot};

@@ -5,11 +5,11 @@
 
 use chrono::{TimeDelta, Utc};
 use futures::StreamExt;
+use ndkeep_decode::failure::Warning;
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::usage::{Files, Used};
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::runtime::{block_on, check_interrupt, stage};
 use crate::table::store::lease::{Lease, WRITER_ID, WRITERS};
 use crate::table::store::spares::SPARES;

@@ -2,10 +2,10 @@
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use lance_table::format::Fragment;
+use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, find, json};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Serialize;
 
-use crate::dataset::{Dataset, SOURCE_FILE, find, json};
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::block_on;
 use crate::sources::Digest;

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StructArray, new_empty_array};
 use arrow::datatypes::{DataType, UInt32Type};
+use ndkeep_decode::dataset::numbers::Number;
+use ndkeep_decode::dataset::{Attribute, Attributes, Dataset, Header, Item, Variable, json};
 
-use crate::dataset::numbers::Number;
-use crate::dataset::{Attribute, Attributes, Dataset, Header, Item, Variable, json};
 use crate::error::Result;
 use crate::table::layout::names;
 use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
@@ -59,7 +59,7 @@ pub fn plain_type(kind: &DataType) -> DataType {
     match kind {
         DataType::Float16 => DataType::Float32,
         DataType::Timestamp(unit, _) => DataType::Timestamp(*unit, None),
-        DataType::Date32 | DataType::Date64 => crate::dataset::TIMESTAMP,
+        DataType::Date32 | DataType::Date64 => ndkeep_decode::dataset::TIMESTAMP,
         kind if kind.is_integer()
             || kind.is_floating()
             || matches!(kind, DataType::Boolean | DataType::Duration(_)) =>

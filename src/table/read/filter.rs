@@ -6,12 +6,12 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use lance_table::format::Fragment;
+use ndkeep_decode::failure::Warning;
 
 use super::predicate::Predicate;
 use super::snapshot::{Projection, Snapshot};
 use super::sql::Reference;
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::table::layout::names::{DIM_SIZES, GLOBALS};
 use crate::table::layout::{children, names};
 

@@ -6,11 +6,11 @@ use std::sync::Arc;
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
 use lance_table::format::Manifest;
+use ndkeep_decode::failure::Warning;
 use serde::Serialize;
 
 use super::snapshot::Snapshot;
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::runtime::block_on;
 use crate::table::layout::records;
 use crate::table::store::Store;

@@ -4,10 +4,10 @@ use std::collections::hash_map;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use lance_table::format::{DeletionFile, Fragment};
+use ndkeep_decode::dataset::SOURCE_FILE;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::snapshot::{Address, BatchLimits, Projection, Snapshot};
-use crate::dataset::SOURCE_FILE;
 use crate::error::Result;
 use crate::table::layout::names::{GLOBALS, SOURCE};
 use crate::table::layout::source;
@@ -157,7 +157,9 @@ fn source_file(batch: &RecordBatch, row: usize) -> Option<Box<str>> {
 
 /// A value of the attribute `source_file`, as a key.
 pub fn name_at(names: &dyn Array, row: usize) -> Option<Box<str>> {
-    names.is_valid(row).then(|| crate::dataset::json::plain(&crate::dataset::json::value(names, row)).into())
+    names
+        .is_valid(row)
+        .then(|| ndkeep_decode::dataset::json::plain(&ndkeep_decode::dataset::json::value(names, row)).into())
 }
 
 impl Snapshot {

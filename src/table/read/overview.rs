@@ -5,12 +5,12 @@ use std::collections::BTreeSet;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use indexmap::IndexMap;
+use ndkeep_decode::dataset::{json, type_name};
 use serde::Serialize;
 use serde_json::Value;
 
 use super::decode;
 use super::snapshot::Snapshot;
-use crate::dataset::{json, type_name};
 use crate::error::Result;
 use crate::table::layout::names::{ATTRS, DIM_SIZES};
 use crate::table::layout::{Column, names, stats};

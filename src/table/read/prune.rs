@@ -7,13 +7,13 @@ use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 use lance_table::format::Fragment;
+use ndkeep_decode::dataset::numbers::Number;
+use ndkeep_decode::dataset::{time, type_name};
+use ndkeep_decode::failure::Warning;
 
 use super::snapshot::{BatchLimits, Projection, Snapshot};
 use super::{decode, sql};
-use crate::dataset::numbers::Number;
-use crate::dataset::{time, type_name};
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::table::layout::names::{DIM_SIZES, VALUES};
 use crate::table::layout::{Column, Layout, names};
 
@@ -259,7 +259,7 @@ fn literal(expr: &Expr) -> Option<Literal> {
             text.parse().map(Number::Whole).or_else(|_| text.parse().map(Number::Real)).ok().map(Literal::Number)
         }
         Value::SingleQuotedString(text) | Value::DoubleQuotedString(text) => {
-            Some(Literal::Text(text.clone(), crate::cf::parse_instant(text)))
+            Some(Literal::Text(text.clone(), ndkeep_decode::cf::parse_instant(text)))
         }
         Value::Boolean(_) => Some(Literal::Flag),
         _ => None,

@@ -3,14 +3,14 @@
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
 use lance_table::format::Fragment;
+use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, SPLIT_OFFSET};
+use ndkeep_decode::failure::Warning;
 
 use super::decode;
 use super::filter::Filter;
 use super::prune::Pruner;
 use super::snapshot::{Address, BatchLimits, Projection, Snapshot};
-use crate::dataset::{Dataset, SOURCE_FILE, SPLIT_OFFSET};
 use crate::error::{Error, Result};
-use crate::failure::Warning;
 use crate::runtime::STACK_BYTES;
 use crate::table::layout::conform::conform;
 use crate::table::layout::names;

@@ -11,9 +11,9 @@ use arrow::ipc::CompressionType;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
 use lance_table::format::Fragment;
+use ndkeep_decode::dataset::SOURCE_FILE;
 
 use super::Store;
-use crate::dataset::SOURCE_FILE;
 use crate::error::Result;
 use crate::table::layout::names::{GLOBALS, SOURCE};
 use crate::table::layout::{records, source};

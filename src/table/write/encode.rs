@@ -8,10 +8,10 @@ use arrow::array::{
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
+use ndkeep_decode::dataset::numbers::{Native, with_number_type};
+use ndkeep_decode::dataset::{Attribute, Attributes, Dataset, Item, Variable, json};
 
 use super::fit::Placement;
-use crate::dataset::numbers::{Native, with_number_type};
-use crate::dataset::{Attribute, Attributes, Dataset, Item, Variable, json};
 use crate::error::Result;
 use crate::table::layout::source::Origin;
 use crate::table::layout::{AttributeFields, Column, Layout, casting, source, stats};

@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef};
+use ndkeep_decode::dataset::{Attributes, Dataset, Header, Variable, type_name};
+use ndkeep_decode::failure::{Failure, FailureKind, Warning};
 use rustc_hash::FxHashMap;
 
-use crate::dataset::{Attributes, Dataset, Header, Variable, type_name};
 use crate::error::Result;
-use crate::failure::{Failure, FailureKind, Warning};
 use crate::table::layout::casting::Span;
 use crate::table::layout::{AttributeFields, Column, Layout, casting, names, stats};
 use crate::table::read::snapshot::Snapshot;

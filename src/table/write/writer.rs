@@ -6,6 +6,8 @@
 use arrow::datatypes::Schema;
 use lance::dataset::transaction::Operation;
 use lance_core::datatypes::Schema as LanceSchema;
+use ndkeep_decode::dataset::Dataset;
+use ndkeep_decode::failure::{Failure, Warning};
 use rustc_hash::FxHashSet;
 
 use super::commit::Note;
@@ -14,9 +16,7 @@ use super::encode::Row;
 use super::fit::Fitter;
 use super::handle::Table;
 use super::staging::{Destination, Staged, Staging};
-use crate::dataset::Dataset;
 use crate::error::Result;
-use crate::failure::{Failure, Warning};
 use crate::table::layout::schema::SchemaChange;
 use crate::table::layout::source::{Origin, Source};
 use crate::table::layout::{Column, Layout, names, schema, source};

@@ -5,8 +5,8 @@ use std::io::{IsTerminal, Write};
 
 use arrow::array::{Array, AsArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
+use ndkeep_decode::dataset::json;
 
-use crate::dataset::json;
 use crate::error::{Error, Result};
 use crate::query::{Points, is_mixed};
 use crate::report::text::printable;

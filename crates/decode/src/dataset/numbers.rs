@@ -6,6 +6,7 @@ use arrow::array::{Array, AsArray};
 use arrow::datatypes::DataType;
 
 /// Runs `$body` with `$T` as the Arrow type of a number, and `$other` for any other type.
+#[macro_export]
 macro_rules! with_number_type {
     ($kind:expr, $T:ident => $body:expr, _ => $other:expr) => {
         $crate::dataset::numbers::with_number_type!(@ $kind, $T, $body, $other,
@@ -22,7 +23,7 @@ macro_rules! with_number_type {
         }
     };
 }
-pub(crate) use with_number_type;
+pub use with_number_type;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Number {

@@ -1,13 +1,17 @@
 //! Turns an open file into its rows.
 
+pub mod memory_limit;
+pub mod shaping;
+mod slabs;
+
 use std::sync::Arc;
 
 use bytesize::ByteSize;
 use ndkeep_plugin::Slab;
 
-use super::memory_limit::MemoryLimit;
-use super::shaping::{Selection, Selector};
-use super::slabs::Slabs;
+use self::memory_limit::MemoryLimit;
+use self::shaping::{Selection, Selector};
+use self::slabs::Slabs;
 use crate::cf::Planned;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
 use crate::failure::{Failure, FailureKind, Warning};
