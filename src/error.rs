@@ -4,8 +4,10 @@ use ndkeep_decode::formats::PluginError;
 use ndkeep_decode::spelling::nearest;
 use serde::{Deserialize, Serialize};
 
+/// A result whose error ends the command, unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Which way a command has failed. Each has an exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ErrorKind {
@@ -17,6 +19,7 @@ pub enum ErrorKind {
     OutputClosed,
 }
 
+/// Says why a command cannot go on, and what to do about it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Error {
     pub kind: ErrorKind,
@@ -28,18 +31,22 @@ pub struct Error {
 }
 
 impl Error {
+    /// An error without any credential that the message had.
     pub fn new(kind: ErrorKind, message: impl ToString) -> Self {
         Self { kind, message: ndkeep_decode::secrets::redact(message.to_string()), hint: None, excerpt: None }
     }
 
+    /// The recipe or the command line is wrong, and nothing was touched.
     pub fn usage(message: impl ToString) -> Self {
         Self::new(ErrorKind::Usage, message)
     }
 
+    /// The work cannot go on.
     pub fn stopped(message: impl ToString) -> Self {
         Self::new(ErrorKind::Stopped, message)
     }
 
+    /// Adds the remedy.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
     }
@@ -52,6 +59,7 @@ impl Error {
         }
     }
 
+    /// Puts in front of the message what it is about, such as a file or a step.
     pub fn context(self, context: impl std::fmt::Display) -> Self {
         Self { message: format!("{context}: {}", self.message), ..self }
     }

@@ -15,6 +15,7 @@
 //! [`query`] gives the data back. Nothing here prints or exits: results are values, and the log goes to `tracing`.
 
 pub mod error;
+mod log;
 pub mod query;
 pub mod recipe;
 pub mod report;

@@ -1,11 +1,11 @@
 //! The process-wide pieces: the async runtime that storage needs, and the request to stop.
 
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 
 use crate::error::{Error, ErrorKind, Result};
 
-/// Lance's futures are large, most of all in a debug build.
+/// The stack of a thread that calls Lance, whose futures are large, most of all in a debug build.
 pub const STACK_BYTES: usize = 32 << 20;
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
@@ -14,17 +14,20 @@ static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
     builder.build().expect("threads can be started")
 });
 
-static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// Set to ask the work to stop, as a signal does.
+pub static INTERRUPTED: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 
+/// How many threads can run at once.
 pub fn cores() -> usize {
     std::thread::available_parallelism().map_or(1, usize::from)
 }
 
+/// Waits for a future of Lance or of an object store. All other code here is synchronous.
 pub fn block_on<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(Box::pin(future))
 }
 
-/// Safe to call from a signal handler.
+/// Asks the work to stop at its next [`check_interrupt`].
 pub fn interrupt() {
     INTERRUPTED.store(true, Ordering::Relaxed);
 }
@@ -37,6 +40,7 @@ pub fn despite_interrupt<T>(work: impl FnOnce() -> T) -> T {
     result
 }
 
+/// Fails if the work has been asked to stop. Long loops call it where stopping is safe.
 pub fn check_interrupt() -> Result<()> {
     if INTERRUPTED.load(Ordering::Relaxed) { Err(Error::new(ErrorKind::Interrupted, "interrupted")) } else { Ok(()) }
 }

@@ -61,12 +61,14 @@ class Messages:
         self._other = ""
 
     def take(self, line: bytes) -> dict[str, Any] | None:
-        """Returns the progress that the line tells, if any."""
+        """Returns the progress that the line tells, if any. A line of the log that NDKEEP_LOG asks for is passed on."""
         if not line.startswith(b'{"'):
             self._other += line.decode(errors="replace")
             return None
         message = json.loads(line)
         self._error = message.get("error", self._error)
+        if "log" in message:
+            print(message["log"], file=sys.stderr)
         if "warning" in message:
             self.warnings.append(printable(message["warning"]["message"]))
         return cast("dict[str, Any] | None", message.get("progress"))

@@ -61,11 +61,15 @@ class Step:
     result: Mapping[str, Any]  # What a step did that reads no files.
     warnings: tuple[Problem, ...]
     files: tuple[FileResult, ...] = field(repr=False)  # All but the unchanged ones.
+    seconds: float = field(default=0.0, compare=False)
+    slowest_files: Mapping[str, float] = field(default_factory=dict, repr=False, compare=False)  # Seconds by path.
 
 
 def _step(data: Mapping[str, Any]) -> Step:
     warnings, files = tuple(map(_problem, data["warnings"])), tuple(map(_file, data["files"]))
-    return Step(data["name"], data["kind"], Counts(**data["counts"]), data["result"], warnings, files)
+    slowest = {file["path"]: file["seconds"] for file in data["slowest_files"]}
+    counts = Counts(**data["counts"])
+    return Step(data["name"], data["kind"], counts, data["result"], warnings, files, data["seconds"], slowest)
 
 
 @dataclass(frozen=True, repr=False)

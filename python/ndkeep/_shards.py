@@ -20,6 +20,7 @@ Json = dict[str, Any]
 
 # How often a shard is run again after its process has died.
 _RETRIES = 2
+_SLOWEST_FILES = 5
 _WORST_LAST = ["ok", "files_failed", "interrupted", "stopped"]
 
 
@@ -98,6 +99,9 @@ def _merge_step(shards: Sequence[Json], allowance: Mapping[str, float] | None) -
     for name in ["warnings", "schema_changes"]:
         merged[name] = _unique([item for shard in shards for item in shard[name]])
     merged["files"] = sorted((file for shard in shards for file in shard["files"]), key=lambda file: file["path"])
+    merged["seconds"] = max(shard["seconds"] for shard in shards)  # They run side by side.
+    times = [file for shard in shards for file in shard["slowest_files"]]
+    merged["slowest_files"] = sorted(times, key=lambda file: -file["seconds"])[:_SLOWEST_FILES]
     if allowance:  # It counts for the step as a whole.
         merged["allowed_failures"] = int(allowance.get("count", allowance.get("share", 0) * merged["matched"] + 1e-9))
     return merged

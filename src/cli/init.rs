@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use ndkeep::error::{Error, Result};
 use ndkeep::report::text::printable;
-use ndkeep::run::Survey;
+use ndkeep::run::survey::Survey;
 use ndkeep::sources::{Archive, Root};
 use ndkeep::workers::Pool;
 use serde_json::json;
@@ -65,7 +65,7 @@ fn render(survey: &Survey, root: &str) -> String {
     );
     let list = |texts: &[String]| texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", ");
     let (patterns, excluded, root) = (list(&survey.patterns), list(&survey.excluded), quoted(root));
-    let steps = survey.split.as_deref().unwrap_or("{time: 24}");
+    let steps = survey.split.as_ref().map_or("{time: 24}".into(), ToString::to_string);
     format!(
         r#"# `ndkeep plan` says what this recipe would do, and `ndkeep run` does it.
 version: 1

@@ -3,6 +3,7 @@
 mod info;
 mod init;
 mod inspect;
+mod log;
 mod output;
 mod panics;
 mod progress;
@@ -33,6 +34,9 @@ struct Cli {
     /// Load plugins from this folder, before those in NDKEEP_PLUGIN_PATH
     #[arg(long, global = true, value_name = "FOLDER")]
     plugin_dir: Vec<PathBuf>,
+    /// Log phases, files, commits and retries on standard error, as NDKEEP_LOG=debug does
+    #[arg(long, short, global = true, action = clap::ArgAction::Count)]
+    verbose: u8,
 }
 
 const EXIT_CODES: &str = "Exit codes: 0 done, 1 stopped, 2 wrong recipe or arguments, 3 files failed, 130 interrupted.";
@@ -93,12 +97,13 @@ pub fn main() -> ExitCode {
 
 /// Gives the exit code.
 fn run_command() -> Result<u8> {
-    let Cli { command, plugin_dir: mut folders } = Cli::parse();
+    let Cli { command, plugin_dir: mut folders, verbose } = Cli::parse();
     let from_environment = std::env::var_os("NDKEEP_PLUGIN_PATH").unwrap_or_default();
     folders.extend(std::env::split_paths(&from_environment).filter(|folder| !folder.as_os_str().is_empty()));
     let done = |result: Result<()>| result.map(|()| 0);
     if !matches!(command, Command::Worker { .. }) {
         signals::prepare();
+        log::start(verbose > 0)?;
     }
     match command {
         Command::Run(command) => command.run(folders),

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use ndkeep::error::{Error, ErrorKind, Result};
 use ndkeep::report::text::printable;
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::Warning;
 use serde::Serialize;
 use serde_json::json;
 

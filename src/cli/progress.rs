@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use ndkeep::report::text::printable;
-use ndkeep::run::Progress;
+use ndkeep::run::{Activity, Progress};
 
 use super::output::{FOR_PYTHON, message};
 
@@ -40,12 +40,12 @@ impl Work {
 }
 
 impl Progress for Display {
-    fn begin(&mut self, step: &str, activity: &str, total: usize) {
+    fn begin(&mut self, step: &str, activity: Activity, total: usize) {
         if total == 0 {
             return;
         }
         let label = format!("{}: {activity}", printable(step));
-        let bar = (std::io::stderr().is_terminal() && !*FOR_PYTHON).then(|| {
+        let bar = (std::io::stderr().is_terminal() && !*FOR_PYTHON && !super::log::is_on()).then(|| {
             let style =
                 ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}, {per_sec:0}, {eta} left").expect("valid");
             ProgressBar::new(total as u64).with_style(style).with_message(label.clone())

@@ -34,7 +34,7 @@ impl Validate {
         let results: Vec<(String, Result<Recipe>)> =
             self.recipes.iter().map(|path| (path.display().to_string(), check(path))).collect();
         results.iter().filter_map(|(_, result)| result.as_ref().err()).for_each(output::error);
-        let step = |step: &Step| json!({"name": step.name, "kind": step.kind, "allowed_failures": step.load().map(|load| load.allowed_failures)});
+        let step = |step: &Step| json!({"name": step.name, "kind": step.kind(), "allowed_failures": step.load().map(|load| load.allowed_failures)});
         let described = results.iter().map(|(path, result)| match result {
             Ok(recipe) => {
                 json!({"recipe": path, "valid": true, "steps": recipe.steps.iter().map(step).collect::<Vec<_>>()})

@@ -1,5 +1,6 @@
 //! `run`, `plan` and `report`.
 
+use std::ffi::OsString;
 use std::io::{BufWriter, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use clap::Args;
 use ndkeep::error::{Error, ErrorKind, Result};
 use ndkeep::recipe::Recipe;
 use ndkeep::report::{Format, Report, Status, text};
-use ndkeep::run::{Mode, Options, Shard};
+use ndkeep::run::{Options, PlanDepth, Shard};
 
 use super::output::{self, FOR_PYTHON};
 use super::{JsonFlag, TableArgument, Vars, progress, signals};
@@ -81,13 +82,29 @@ pub struct ShowReport {
 
 impl Run {
     pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<u8> {
-        self.common.execute(Mode::Run, self.rebuild, self.done_list.as_deref(), plugin_folders)
+        let recipe = self.common.prepare(self.done_list.as_deref())?;
+        let options = Options {
+            rebuild: self.rebuild,
+            wants_done_list: self.done_list.is_some(),
+            ..self.common.options(plugin_folders)
+        };
+        let finished = ndkeep::run::run(&recipe, &options, &mut progress::Display::default())?;
+        let written = match &self.done_list {
+            Some(path) => write_done_list(path, &finished.done_list),
+            None => Ok(()),
+        };
+        let exit_code = self.common.reporting.show(&finished.report);
+        written.and(exit_code)
     }
 }
 
 impl Plan {
     pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<u8> {
-        self.common.execute(if self.read { Mode::ReadingPlan } else { Mode::Plan }, false, None, plugin_folders)
+        let recipe = self.common.prepare(None)?;
+        let options = self.common.options(plugin_folders);
+        let depth = if self.read { PlanDepth::ReadFiles } else { PlanDepth::ListFiles };
+        let report = ndkeep::run::plan(&recipe, &options, depth, &mut progress::Display::default())?;
+        self.common.reporting.show(&report)
     }
 }
 
@@ -110,46 +127,52 @@ impl ShowReport {
 }
 
 impl Common {
-    fn execute(self, mode: Mode, rebuild: bool, done_list: Option<&Path>, plugin_folders: Vec<PathBuf>) -> Result<u8> {
-        signals::stop_gracefully();
-        let as_usage = |error| Error { kind: ErrorKind::Usage, ..error };
+    /// Empties the files that the command will write, and loads the recipe.
+    fn prepare(&self, done_list: Option<&Path>) -> Result<Recipe> {
+        signals::stop_gracefully()?;
+        for path in &self.reporting.report {
+            Format::of(path)?;
+        }
         // What an earlier run left in these files must never pass for this run's, however it ends.
-        self.reporting.report.iter().try_for_each(|path| Format::of(path).map(drop))?;
-        let mut outputs = self.reporting.report.iter().map(PathBuf::as_path).chain(done_list);
-        outputs.try_for_each(|path| write_file(path, |_| Ok(()))).map_err(as_usage)?;
-        let recipe = Recipe::load(&self.recipe, &self.vars.vars)?;
-        let options = Options {
-            mode,
-            only: self.only,
-            step: self.step_position,
+        for path in self.reporting.report.iter().map(PathBuf::as_path).chain(done_list) {
+            write_file(path, |_| Ok(())).map_err(|error| Error { kind: ErrorKind::Usage, ..error })?;
+        }
+        Recipe::load(&self.recipe, &self.vars.vars)
+    }
+
+    fn options(&self, plugin_folders: Vec<PathBuf>) -> Options {
+        Options {
+            only: self.only.clone(),
+            only_position: self.step_position,
             jobs: self.jobs.map_or_else(ndkeep::runtime::cores, usize::from).min(MAX_JOBS),
             plugin_folders,
-            rebuild,
+            rebuild: false,
             force: self.force,
             shard: self.shard,
-            wants_done_list: done_list.is_some(),
-        };
-        let finished = ndkeep::run::run(&recipe, &options, &mut progress::Display::default())?;
+            wants_done_list: false,
+        }
+    }
+}
 
-        let report = &finished.report;
-        let lines = |out: &mut dyn Write| {
-            finished.done.iter().try_for_each(|path| out.write_all(&[path.as_encoded_bytes(), b"\n"].concat()))
-        };
-        let written = done_list
-            .map_or(Ok(()), |path| write_file(path, |out| Ok(lines(out)?)))
-            .and(self.reporting.write_files(report));
-        self.reporting.json.print(report, |out| text::write(report, out))?;
-        report.error.iter().filter(|_| report.status == Status::Stopped && !*FOR_PYTHON).for_each(output::error);
-        written.map(|()| match report.status {
+impl Reporting {
+    /// Writes and prints the report, also where one of the two fails. Gives the exit code.
+    fn show(&self, report: &Report) -> Result<u8> {
+        let written = self.write_files(report);
+        self.json.print(report, |out| text::write(report, out))?;
+        if let Some(error) = &report.error
+            && report.status == Status::Stopped
+            && !*FOR_PYTHON
+        {
+            output::error(error);
+        }
+        written?;
+        Ok(match report.status {
             Status::Ok => 0,
             Status::Stopped => 1,
             Status::FilesFailed => 3,
             Status::Interrupted => 130,
         })
     }
-}
-
-impl Reporting {
     fn write_files(&self, report: &Report) -> Result<()> {
         self.report
             .iter()
@@ -166,5 +189,15 @@ fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<std::fs::File>) -> 
     };
     attempt().map_err(|error| {
         Error::stopped(format!("{} cannot be written: {error}", path.display())).hint("choose another place")
+    })
+}
+
+fn write_done_list(path: &Path, files: &[OsString]) -> Result<()> {
+    write_file(path, |out| {
+        for file in files {
+            out.write_all(file.as_encoded_bytes())?;
+            out.write_all(b"\n")?;
+        }
+        Ok(())
     })
 }

@@ -1,13 +1,13 @@
 //! `scan`.
 
-use std::io::Write;
+use std::io::{IsTerminal, Write};
 use std::num::NonZeroUsize;
 
 use arrow::array::Array;
-use arrow::ipc::writer::StreamWriter;
 use clap::{Args, ValueEnum};
 use ndkeep::error::{Error, Result};
-use ndkeep::query::{Points, csv};
+use ndkeep::query::Points;
+use ndkeep::query::output::{self as writers};
 use ndkeep::report::text::printable;
 use ndkeep::table::{self, Detail, Query};
 use ndkeep::workers::protocol;
@@ -98,19 +98,13 @@ impl Scan {
                 scan.for_each_dataset(Detail::Outline, |dataset| write_line(&dataset, false, out))
             }
             Format::Table => scan.for_each_dataset(Detail::Everything, |dataset| write_line(&dataset, true, out)),
-            Format::Jsonl => scan.for_each_dataset(Detail::Everything, |dataset| Ok(json::write_line(&dataset, out)?)),
-            Format::Csv => csv::write(&Points::new(scan, self.condition.as_deref())?, out),
-            Format::Arrow => {
-                let mut stream = StreamWriter::try_new(out, &scan.arrow_schema())?;
-                scan.for_each_batch(|batch| Ok(stream.write(&batch)?))?;
-                Ok(stream.finish()?)
-            }
-            Format::Points => {
+            Format::Jsonl => writers::jsonl::write(&scan, out),
+            Format::Arrow => writers::arrow::write_datasets(&scan, out),
+            Format::Csv => {
                 let points = Points::new(scan, self.condition.as_deref())?;
-                let mut stream = StreamWriter::try_new(out, &points.schema)?;
-                points.for_each_batch(|batch| Ok(stream.write(&batch)?))?;
-                Ok(stream.finish()?)
+                writers::csv::write(&points, std::io::stdout().is_terminal(), out)
             }
+            Format::Points => writers::arrow::write_points(&Points::new(scan, self.condition.as_deref())?, out),
             Format::Flat => scan.for_each_dataset(Detail::Everything, |dataset| {
                 let mut frame = Vec::new();
                 protocol::put_frame(protocol::PART, &mut frame, |frame| flat::encode(&dataset, frame))?;

@@ -1,10 +1,16 @@
 //! Turns SIGINT and SIGTERM into a request to stop.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
+
+use ndkeep::runtime::INTERRUPTED;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
 
 use super::output::FOR_PYTHON;
 
+/// Sets up what every command but a worker needs.
 pub fn prepare() {
     // SAFETY: ignoring a signal installs no code. A file size limit then shows as a failed write.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
@@ -22,17 +28,12 @@ pub fn prepare() {
 }
 
 /// For commands that have something to finish. A second Ctrl-C ends them at once, which is safe too.
-pub fn stop_gracefully() {
-    extern "C" fn on_signal(signal: libc::c_int) {
-        static SEEN: AtomicBool = AtomicBool::new(false);
-        if signal == libc::SIGINT && SEEN.swap(true, Ordering::Relaxed) {
-            // SAFETY: `_exit` may be called in a signal handler.
-            unsafe { libc::_exit(130) }
-        }
-        ndkeep::runtime::interrupt();
-    }
-    for signal in [libc::SIGINT, libc::SIGTERM] {
-        // SAFETY: the handler only touches atomics, or exits.
-        unsafe { libc::signal(signal, on_signal as extern "C" fn(libc::c_int) as libc::sighandler_t) };
-    }
+pub fn stop_gracefully() -> std::io::Result<()> {
+    // Handlers run in the order in which they are registered, so the first Ctrl-C finds this flag unset.
+    let has_seen_ctrl_c = Arc::new(AtomicBool::new(false));
+    flag::register_conditional_shutdown(SIGINT, 130, has_seen_ctrl_c.clone())?;
+    flag::register(SIGINT, has_seen_ctrl_c)?;
+    flag::register(SIGINT, INTERRUPTED.clone())?;
+    flag::register(SIGTERM, INTERRUPTED.clone())?;
+    Ok(())
 }

@@ -2,16 +2,14 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::Args;
-use ndkeep::error::{Error, Result};
+use ndkeep::error::Result;
 use ndkeep::recipe::Recipe;
 use ndkeep::report::text::printable;
-use ndkeep::run::{self, Repaired};
-use ndkeep::table::{Problem, Snapshot, Store};
+use ndkeep::run::verify::{RepairSummary, Verified, repair, verify};
+use ndkeep::table::{Problem, Store};
 use ndkeep::workers::Pool;
-use serde::Serialize;
 
 use super::output::{self, Out};
 use super::{JsonFlag, TableArgument, Vars, progress};
@@ -38,25 +36,6 @@ pub struct Verify {
     json: JsonFlag,
 }
 
-#[derive(Serialize)]
-struct Verified {
-    version: u64,
-    datasets: usize,
-    compared: Option<usize>,
-    without_file: Option<usize>,
-    files_without_checksum: usize,
-    problems: Vec<Problem>,
-    #[serde(flatten)]
-    repair: Option<RepairSummary>,
-}
-
-#[derive(Serialize)]
-struct RepairSummary {
-    mended: Vec<String>,
-    repaired: Vec<String>,
-    removed: Vec<Problem>,
-}
-
 impl Verify {
     pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<u8> {
         let recipe = self.recipe.as_ref().map(|path| Recipe::load(path, &self.vars.vars)).transpose()?;
@@ -65,9 +44,10 @@ impl Verify {
             None => self.table.store()?,
         };
         let mut pool = Pool::new(ndkeep::runtime::cores(), plugin_folders);
+        let mut progress = progress::Display::default();
         let verified = match &recipe {
-            Some(recipe) if self.repair => repair(recipe, store, self.force, &mut pool)?,
-            recipe => check(&store, self.version.as_deref(), recipe.as_ref(), &mut pool)?,
+            Some(recipe) if self.repair => repair(&store, recipe, self.force, &mut pool, &mut progress)?,
+            recipe => verify(&store, self.version.as_deref(), recipe.as_ref(), &mut pool, &mut progress)?,
         };
         self.json.print(&verified, |out| write(&verified, out))?;
         // A loss is a failure, unless it was asked for.
@@ -77,42 +57,6 @@ impl Verify {
         }
         Ok(u8::from(has_lost || !verified.problems.is_empty()))
     }
-}
-
-fn check(store: &Arc<Store>, version: Option<&str>, recipe: Option<&Recipe>, pool: &mut Pool) -> Result<Verified> {
-    let snapshot = Snapshot::open(store, version)?;
-    let findings = snapshot.verify()?;
-    let mut verified = Verified {
-        version: snapshot.version(),
-        datasets: snapshot.count_rows()?,
-        compared: None,
-        without_file: None,
-        files_without_checksum: findings.files_without_checksum,
-        problems: findings.problems,
-        repair: None,
-    };
-    if let Some(recipe) = recipe.filter(|_| verified.problems.is_empty()) {
-        let comparison = run::compare_with_sources(recipe, &snapshot, (pool, &mut progress::Display::default()))?;
-        verified.compared = Some(comparison.compared);
-        verified.without_file = Some(comparison.without_file);
-        verified.problems = comparison.problems;
-    }
-    if version.is_none() {
-        verified.problems.extend(store.verify()?);
-    }
-    Ok(verified)
-}
-
-/// Checks the table again afterwards, so that the result is about the version that the repair has made.
-fn repair(recipe: &Recipe, store: Arc<Store>, force: bool, pool: &mut Pool) -> Result<Verified> {
-    let Repaired { mended, read_again, removed, left, compared } =
-        run::repair(recipe, store.clone(), force, (pool, &mut progress::Display::default()))?;
-    let mut verified = check(&store, None, None, pool).map_err(|error: Error| error.context("after the repair"))?;
-    verified.compared = Some(compared);
-    verified.problems.extend(left);
-    let mended = mended.iter().map(ToString::to_string).collect();
-    verified.repair = Some(RepairSummary { mended, repaired: read_again, removed });
-    Ok(verified)
 }
 
 fn write(verified: &Verified, out: &mut Out) -> std::io::Result<()> {

@@ -6,8 +6,8 @@ use clap::Args;
 use ndkeep::error::{Error, Result};
 use ndkeep::query;
 use ndkeep::report::text::printable;
-use ndkeep::table::{self, Mended, Snapshot, Table, tag_name};
-use ndkeep_decode::failure::Warning;
+use ndkeep::table::{self, Deleted, Mended, Snapshot, Table, Tagged, tag_name};
+use ndkeep_decode::warning::{Warning, WarningKind};
 use serde_json::json;
 
 use super::{JsonFlag, TableArgument, output};
@@ -28,15 +28,9 @@ impl History {
             let mut rows =
                 vec![["version", "time (UTC)", "run", "recipe", "step", "change", "tags"].map(String::from).to_vec()];
             for entry in &history {
-                let (note, time) = (&entry.note, entry.time.format("%Y-%m-%d %H:%M:%S").to_string());
-                let counts =
-                    note.counts.iter().filter(|(_, count)| **count > 0).map(|(name, count)| match name.as_str() {
-                        "version" => format!("version {count}"),
-                        name => format!("{count} {}", name.replace('_', " ")),
-                    });
-                let change = format!("{}: {}", note.action, counts.collect::<Vec<_>>().join(", "))
-                    .trim_end_matches([':', ' '])
-                    .into();
+                let note = &entry.note;
+                let time = entry.time.format("%Y-%m-%d %H:%M:%S").to_string();
+                let change = note.to_string();
                 let [run, recipe, step] =
                     [&note.run_id, &note.recipe, &note.step].map(|text| text.clone().unwrap_or_default());
                 rows.push(vec![
@@ -151,7 +145,7 @@ impl Tag {
         };
         let version = if self.remove { store.remove_tag(tag)? } else { Some(snapshot.version()) };
         if !self.remove
-            && let Some(holder) = store.tag(tag, snapshot.version(), self.may_move)?
+            && let Tagged::StaysAt(holder) = store.set_tag(tag, snapshot.version(), self.may_move)?
         {
             return Err(Error::stopped(format!("version {holder} has the tag {tag}")).hint("--move moves it"));
         }
@@ -177,11 +171,12 @@ pub struct Delete {
 impl Delete {
     pub fn run(self) -> Result<()> {
         let mut table = self.table.open()?;
-        let (mut keys, mut warnings) = table.delete(&self.filter)?;
-        let (deleted, version) = (keys.len(), table.snapshot()?.version());
+        let Deleted { labels: mut keys, mut warnings } = table.delete(&self.filter)?;
+        let deleted = keys.len();
+        let version = table.snapshot()?.version();
         keys.dedup();
         let reminder = Warning::new(
-            "will_return",
+            WarningKind::WillReturn,
             "a recipe that still lists their files will load them again; add those to its `exclude`",
         );
         warnings.extend((deleted > 0 && !*output::FOR_PYTHON).then_some(reminder));

@@ -5,6 +5,7 @@ use serde::Serialize;
 use crate::error::Result;
 use crate::table::{Address, Detail, Entry, Ledger, Query, Scan, SchemaChange, Snapshot};
 
+/// The keys and fields that differ between two versions.
 #[derive(Default, Serialize)]
 pub struct Diff {
     pub from: u64,
@@ -18,6 +19,7 @@ pub struct Diff {
 }
 
 impl Diff {
+    /// Compares two versions of one table. A row that compaction has only moved is no difference.
     pub fn between(before: &Snapshot, after: &Snapshot) -> Result<Self> {
         let (old, new) = (Ledger::of(before)?, Ledger::of(after)?);
         let mut diff = Self {
@@ -62,7 +64,7 @@ fn content_digests(
     rows: impl Iterator<Item = Address>,
 ) -> Result<rustc_hash::FxHashMap<Address, blake3::Hash>> {
     let mut scan = Scan::new(snapshot, &Query::default())?;
-    scan.restrict(rows);
+    scan.restrict_to(rows);
     let mut digests = Vec::new();
     scan.for_each_dataset(Detail::Everything, |dataset| {
         digests.push(ndkeep_decode::dataset::compare::fingerprint(&dataset, &[]));

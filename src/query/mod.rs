@@ -1,7 +1,7 @@
-//! What can be asked of a table beyond its datasets.
+//! What can be asked of a table beyond its datasets, and the formats in which answers leave.
 
-pub mod csv;
 mod diff;
+pub mod output;
 mod points;
 mod repeats;
 

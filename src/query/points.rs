@@ -32,6 +32,7 @@ struct Column {
     field: Field,
 }
 
+/// A scan as a table with a row for each point, and a column for each dimension and variable.
 pub struct Points {
     scan: Scan,
     /// Those that are shown, and then those that only the condition needs.
@@ -92,6 +93,7 @@ impl Points {
         Ok(Self { scan, columns, schema, condition })
     }
 
+    /// Hands over the points that match, in table order.
     pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let (mut pieces, mut points) = (vec![Vec::new(); self.columns.len()], 0);
         let mut text_bytes = 0;

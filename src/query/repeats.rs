@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use crate::error::Result;
 use crate::table::Scan;
 
+/// Follows the rows of a scan, and remembers whose points it has seen.
 #[derive(Default)]
 pub struct Repeats {
     rows: usize,

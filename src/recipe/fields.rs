@@ -7,6 +7,7 @@ use super::templates::Templates;
 use super::yaml::{Entry, Located, Node, Position, Value};
 use crate::error::{Error, Result};
 
+/// A YAML map whose values are rendered and parsed by key. An error points at its place in the recipe.
 #[derive(Clone, Copy)]
 pub struct Fields<'a> {
     pub entries: &'a [Entry],
@@ -14,6 +15,7 @@ pub struct Fields<'a> {
     pub templates: &'a Templates,
 }
 
+/// The error for a list where one value belongs, and the like.
 pub fn wrong_shape<T>(node: &Node, name: &str, wanted: &str) -> Located<T> {
     let found = match node.value {
         Value::Null => "nothing",
@@ -27,10 +29,12 @@ pub fn wrong_shape<T>(node: &Node, name: &str, wanted: &str) -> Located<T> {
     ))
 }
 
+/// A node's text, before any template in it is rendered.
 pub fn raw_text<'a>(node: &'a Node, name: &str) -> Located<&'a str> {
     if let Value::Text { text, .. } = &node.value { Ok(text) } else { wrong_shape(node, name, "one value") }
 }
 
+/// The error for a key that is not known at this place, with the nearest that is.
 pub fn unknown_key(name: &str, place: &str, known: &[Key]) -> Error {
     let names = || known.iter().map(|key| key.0);
     let homes = [("`read`", keys::READ), ("`table`", keys::TABLE), ("`read.decode`", keys::DECODE)];
@@ -70,15 +74,18 @@ impl<'a> Fields<'a> {
             .filter(|node| !matches!(node.value, Value::Null))
     }
 
+    /// The map under a key. With `known`, any other key in it is an error.
     pub fn map(&self, name: &str, known: Option<&[Key]>) -> Located<Option<Self>> {
         self.node(name).map(|node| Self::new(node, name, known, self.templates)).transpose()
     }
 
+    /// Renders a node's template, and parses the result.
     pub fn parse<T>(&self, node: &Node, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Located<T> {
         let text = self.templates.render(raw_text(node, name)?);
         text.and_then(|text| parse(&text)).map_err(|error| (node.at, error.context(format_args!("`{name}`"))))
     }
 
+    /// As `parse`, for the value under a key, if there is one.
     pub fn get<T>(&self, name: &str, parse: impl FnOnce(&str) -> Result<T>) -> Located<Option<T>> {
         self.node(name).map(|node| self.parse(node, name, parse)).transpose()
     }
@@ -91,6 +98,7 @@ impl<'a> Fields<'a> {
         Ok(())
     }
 
+    /// The error for a required key that is not there.
     pub fn missing(&self, name: &str, example: &str) -> (Position, Error) {
         (self.at, Error::usage(format!("`{name}` is missing")).hint(format!("add, for example, `{name}: {example}`")))
     }
@@ -113,10 +121,12 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// A parser that takes every text.
 pub fn any_text(text: &str) -> Result<String> {
     Ok(text.into())
 }
 
+/// A parser that refuses a blank text.
 pub fn some_text(text: &str) -> Result<String> {
     if text.trim().is_empty() {
         Err(Error::usage("it is empty").hint("give it a value, or leave the key out"))

@@ -11,8 +11,10 @@ use regex::Regex;
 
 use super::templates::MAX_TEXT_BYTES;
 
+/// The filters that we add to minijinja's.
 pub const NAMES: [&str; 4] = ["regex_replace", "regex_extract", "shift", "strftime"];
 
+/// Makes our filters known to templates.
 pub fn add_to(environment: &mut Environment) {
     environment.add_filter("regex_replace", regex_replace);
     environment.add_filter("regex_extract", regex_extract);
@@ -87,6 +89,7 @@ fn regex_extract(text: String, pattern: &str, group: Option<Value>) -> Result<St
     })
 }
 
+/// Parses a date, with or without a time.
 pub fn instant(text: &str) -> Result<DateTime<Utc>, Error> {
     // Only a year that comes first, with four digits, is beyond doubt.
     let nanos = ndkeep_decode::cf::parse_instant(&text.replace('/', "-"))

@@ -2,8 +2,10 @@
 
 use serde_json::{Map, Value, json};
 
+/// A key's name, the shape of its value, and its description for editors.
 pub struct Key(pub &'static str, pub Shape, pub &'static str);
 
+/// What a key's value looks like.
 pub enum Shape {
     Text,
     /// One text, or a list of them.
@@ -21,10 +23,14 @@ pub enum Shape {
 
 use Shape::*;
 
+/// The words for `table.casting`.
 pub const CASTINGS: &[&str] = &["exact", "safe", "widen", "rescue"];
+/// The words for `table.compression`.
 pub const COMPRESSIONS: &[&str] = &["zstd", "lz4", "none"];
+/// The words for a step's `on_error`.
 pub const ON_ERROR: &[&str] = &["skip", "stop"];
 
+/// The keys at the top of a recipe.
 pub const RECIPE: &[Key] = &[
     Key("version", Integer, "The version of the recipe language: 1."),
     Key("vars", Open, "Values for templates. --var NAME=VALUE overrides them."),
@@ -35,6 +41,7 @@ pub const RECIPE: &[Key] = &[
     Key("steps", Steps, "What to do, in order."),
 ];
 
+/// The keys under `table`.
 pub const TABLE: &[Key] = &[
     Key("uri", Text, "A path or an object store URI."),
     Key("create", Switch, "Whether a missing table is created. Default: true."),
@@ -45,6 +52,7 @@ pub const TABLE: &[Key] = &[
     Key("storage_options", Open, "Settings and credentials for the object store. Never printed or stored."),
 ];
 
+/// The keys under `read`.
 pub const READ: &[Key] = &[
     Key("key", Text, "A dataset's identity, rendered per file. Default: {{ file.name }}."),
     Key("rank", Integer, "For one key, the higher rank wins. Rendered per file. Default: 0."),
@@ -61,6 +69,7 @@ pub const READ: &[Key] = &[
     Key("max_dataset_size", Quantity, "Decoded bytes of one row. Default: 1GiB."),
 ];
 
+/// The keys under `read.decode`.
 pub const DECODE: &[Key] = &[
     Key("mask_and_scale", Switch, "Apply fill values, scale_factor and add_offset. Default: true."),
     Key("times", Switch, "Turn numbers with time units into timestamps. Default: true."),
@@ -105,6 +114,7 @@ const TAG: &[Key] = &[
     Key("move", Switch, "Whether a tag on another version moves here. Default: false."),
 ];
 
+/// Each kind of step with its keys, in the order of `StepKind`.
 pub const STEPS: &[Key] = &[
     Key("ingest", Keys(LOAD), "Add new files."),
     Key("correct", Keys(LOAD), "Add files, and replace the datasets that have their keys."),
@@ -115,6 +125,7 @@ pub const STEPS: &[Key] = &[
     Key("tag", Keys(TAG), "Name the current version."),
 ];
 
+/// The JSON Schema of recipes, for editors.
 pub fn json_schema() -> Value {
     let mut schema = object(RECIPE);
     schema["$schema"] = "http://json-schema.org/draft-07/schema#".into();

@@ -16,17 +16,19 @@ use std::path::Path;
 use fields::{Fields, any_text, choice, some_text, wrong_shape};
 pub use keys::json_schema;
 pub use read::Read;
-pub use steps::{Action, Check, Load, Policy, Step};
+pub use steps::{Action, Check, Load, Policy, Step, StepKind, Tag};
 use templates::Templates;
 use yaml::{Located, Node, Position, Value};
 
 use crate::error::{Error, ErrorKind, Result};
-use crate::sources::{Root, file_list, is_uri};
+use crate::sources::{Root, file_list};
+use crate::storage::is_uri;
 use crate::table::{Casting, Compression, TableOptions};
 
 const MAX_RECIPE_BYTES: u64 = 1 << 20;
 const MAX_STEPS: usize = 1000;
 
+/// A recipe whose templates are rendered and whose values are checked.
 pub struct Recipe {
     /// The file's name.
     pub name: String,
@@ -37,6 +39,7 @@ pub struct Recipe {
     pub steps: Vec<Step>,
 }
 
+/// What a recipe says under `table`.
 pub struct TableSettings {
     /// An absolute path or a URI.
     pub uri: String,
@@ -46,7 +49,8 @@ pub struct TableSettings {
 }
 
 impl Recipe {
-    /// The path `-` reads standard input, with the working directory as the recipe's folder.
+    /// Reads and checks a recipe, with values for its `vars`. The path `-` reads standard input, with the working
+    /// directory as the recipe's folder.
     pub fn load(path: &Path, overrides: &[(String, String)]) -> Result<Self> {
         let as_usage = |error: Error| Error { kind: ErrorKind::Usage, ..error };
         let piped = path == Path::new("-");
@@ -64,6 +68,16 @@ impl Recipe {
         let recipe = recipe.map_err(|(at, error)| locate(as_usage(error), &shown, &text, at, Some(&tree)))?;
         let name = shown.rsplit('/').next().unwrap_or_default().into();
         Ok(Self { name, digest: blake3::hash(text.as_bytes()).to_string(), ..recipe })
+    }
+
+    /// The steps that read files, each with its options.
+    pub fn loading_steps(&self) -> impl Iterator<Item = (&Step, &Load)> {
+        self.steps.iter().filter_map(|step| Some((step, step.load()?)))
+    }
+
+    /// The steps that follow one of this recipe's.
+    pub fn steps_after(&self, step: &Step) -> &[Step] {
+        &self.steps[step.position + 1..]
     }
 
     fn from_tree(tree: &Node, folder: &Root, overrides: &[(String, String)]) -> Located<Self> {
@@ -95,9 +109,11 @@ impl Recipe {
                     Error::usage(format!("a recipe may have {MAX_STEPS} steps")).hint("one step takes a list of globs"),
                 ));
             }
-            Some(Node { value: Value::List(steps), .. }) if !steps.is_empty() => {
-                steps.iter().map(|step| Step::parse(step, &around)).collect::<Located<_>>()?
-            }
+            Some(Node { value: Value::List(steps), .. }) if !steps.is_empty() => steps
+                .iter()
+                .enumerate()
+                .map(|(position, step)| Step::parse(step, position, &around))
+                .collect::<Located<_>>()?,
             Some(Node { value: Value::List(_), .. }) | None => {
                 return Err(top.missing("steps", "[{ingest: {files: \"*.nc\"}}]"));
             }
@@ -115,6 +131,7 @@ fn clock() -> Result<chrono::DateTime<chrono::Utc>> {
     })
 }
 
+/// Turns a path or URI as a user wrote it into an absolute one, starting from `folder`.
 pub fn location(text: &str, folder: &Root) -> Result<String> {
     if is_uri(text)
         && text.split('/').nth(2).is_some_and(|authority| authority.contains(':') && authority.contains('@'))
@@ -129,7 +146,7 @@ pub fn location(text: &str, folder: &Root) -> Result<String> {
     Ok(folder.resolve(&some_text(text)?))
 }
 
-/// A table's URI is parsed as a URL, which would silently drop a part of some.
+/// As [`location`], for a table. Its URI is parsed as a URL, which would silently drop a part of some.
 pub fn table_location(text: &str, folder: &Root) -> Result<String> {
     let location = location(text, folder)?;
     if !is_uri(&location) {
@@ -162,6 +179,7 @@ fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
     })
 }
 
+/// Parses the name of a compression.
 pub fn compression(text: &str) -> Result<Compression> {
     choice(keys::COMPRESSIONS, &[Compression::Zstd, Compression::Lz4, Compression::None], text)
 }

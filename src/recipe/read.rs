@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 
 const MAX_KEY_BYTES: usize = 4096;
 
+/// A recipe's `read`, as it applies to one step.
 #[derive(Clone)]
 pub struct Read {
     key: Option<FileTemplate>,
@@ -62,6 +63,7 @@ fn name_pattern(text: &str) -> Result<String> {
     some_text(text)
 }
 
+/// Checks the name of an encoding.
 pub fn text_encoding(label: &str) -> Result<String> {
     let find = |label: &str| encoding_rs::Encoding::for_label_no_replacement(label.as_bytes());
     let encoding =
@@ -141,6 +143,7 @@ impl Read {
         Ok((key, rank?))
     }
 
+    /// The global attributes that the recipe adds to the file with this stored path.
     pub fn attributes(&self, path: &str) -> Result<Attributes, Failure> {
         let attribute = |(name, added): &(String, Added)| {
             let text = |template| render(template, &format!("attributes.{name}"), path).map(Item::Text);
@@ -156,6 +159,7 @@ impl Read {
         self.attributes.iter().map(attribute).collect()
     }
 
+    /// The names of the global attributes that the recipe adds.
     pub fn attribute_names(&self) -> Vec<&str> {
         self.attributes.iter().map(|(name, _)| name.as_str()).collect()
     }

@@ -2,29 +2,76 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::fields::{Fields, choice, raw_text, some_text, unknown_key, wrong_shape};
 use super::keys::{self, Shape};
 use super::quantities::{self, Allowance};
 use super::read::Read;
 use super::yaml::{Located, Node, Value};
 use crate::error::Error;
-use crate::sources::{Pattern, Root};
+use crate::sources::{Archive, Pattern, Root};
 use crate::table::{CleanupOptions, CompactOptions};
 
+/// One entry of a recipe's `steps`.
 pub struct Step {
+    /// Its place in the recipe, from 0.
+    pub position: usize,
     pub name: String,
-    pub kind: &'static str,
     pub action: Action,
 }
 
+/// The word that a step starts with, in recipes and in reports.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumString,
+    strum::IntoStaticStr,
+    strum::VariantArray,
+)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum StepKind {
+    Ingest,
+    Correct,
+    Sync,
+    Compact,
+    Cleanup,
+    Check,
+    Tag,
+}
+
+impl StepKind {
+    /// The word itself.
+    pub fn name(self) -> &'static str {
+        self.into()
+    }
+
+    /// Whether it is a loading step, which has files to account for.
+    pub fn reads_files(self) -> bool {
+        match self {
+            Self::Ingest | Self::Correct | Self::Sync => true,
+            Self::Compact | Self::Cleanup | Self::Check | Self::Tag => false,
+        }
+    }
+}
+
+/// What a step does, with its options.
 pub enum Action {
     Load(Box<Load>),
     Compact(CompactOptions),
     Cleanup(CleanupOptions),
     Check(Check),
-    Tag { tag: String, may_move: bool },
+    Tag(Tag),
 }
 
+/// What a loading step does with a file whose key the table has already.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Policy {
     Ingest,
@@ -32,6 +79,7 @@ pub enum Policy {
     Sync,
 }
 
+/// The options of an `ingest`, `correct` or `sync` step.
 pub struct Load {
     pub policy: Policy,
     pub files: Vec<Pattern>,
@@ -46,9 +94,40 @@ pub struct Load {
     pub read: Read,
 }
 
+impl Load {
+    /// Whether `exclude` names the file at a stored path.
+    pub fn excludes(&self, path: &str, archive: &Archive) -> bool {
+        if self.exclude.is_empty() {
+            return false;
+        }
+        let location = archive.root.resolve(path);
+        self.exclude.iter().any(|pattern| pattern.excludes(&location))
+    }
+
+    /// Whether this step would take a file at a stored path.
+    pub fn covers(&self, path: &str, archive: &Archive) -> bool {
+        let location = archive.root.resolve(path);
+        self.files.iter().any(|pattern| pattern.covers(&location)) && !self.excludes(path, archive)
+    }
+
+    /// Whether this step would remove the row of a file at a stored path, once that file is gone.
+    pub fn mirrors(&self, path: &str, archive: &Archive) -> bool {
+        self.policy == Policy::Sync && self.covers(path, archive)
+    }
+}
+
+/// The conditions of a `check` step.
 pub struct Check {
     pub min_datasets: Option<u64>,
+    /// A filter that each dataset must match.
     pub every: Option<String>,
+}
+
+/// The options of a `tag` step.
+pub struct Tag {
+    pub name: String,
+    /// Whether the tag leaves another version that has it.
+    pub may_move: bool,
 }
 
 /// What the steps take from the top of the recipe.
@@ -60,11 +139,28 @@ pub(super) struct Surroundings<'a> {
 }
 
 impl Step {
+    /// Which kind of step it is.
+    pub fn kind(&self) -> StepKind {
+        match &self.action {
+            Action::Load(load) => match load.policy {
+                Policy::Ingest => StepKind::Ingest,
+                Policy::Correct => StepKind::Correct,
+                Policy::Sync => StepKind::Sync,
+            },
+            Action::Compact(_) => StepKind::Compact,
+            Action::Cleanup(_) => StepKind::Cleanup,
+            Action::Check(_) => StepKind::Check,
+            Action::Tag(_) => StepKind::Tag,
+        }
+    }
+
+    /// Its options, if it is a step that reads files.
     pub fn load(&self) -> Option<&Load> {
         if let Action::Load(load) = &self.action { Some(load) } else { None }
     }
 
-    pub(super) fn parse(node: &Node, around: &Surroundings) -> Located<Self> {
+    /// Parses the entry at this position of `steps`.
+    pub(super) fn parse(node: &Node, position: usize, around: &Surroundings) -> Located<Self> {
         let nothing = Node { at: node.at, value: Value::Null };
         let (kind, at, options) = match &node.value {
             Value::Text { text, .. } => (text, node.at, &nothing),
@@ -83,29 +179,15 @@ impl Step {
             return Err((at, unknown_key(kind, "`steps`", keys::STEPS)));
         };
         let fields = Fields { at, ..Fields::new(options, kind, Some(known), around.recipe.templates)? };
-        let action = match *kind {
-            "ingest" => load(Policy::Ingest, &fields, around)?,
-            "correct" => load(Policy::Correct, &fields, around)?,
-            "sync" => load(Policy::Sync, &fields, around)?,
-            "compact" => {
-                let mut options = CompactOptions::default();
-                fields.update("target_fragment_size", &mut options.target_bytes, quantities::size)?;
-                fields.update("deleted_fraction", &mut options.deleted_fraction, quantities::fraction)?;
-                Action::Compact(options)
-            }
-            "cleanup" => {
-                let mut options = CleanupOptions::default();
-                fields.update("older_than", &mut options.older_than, quantities::duration)?;
-                fields.update("keep_versions", &mut options.keep_versions, quantities::positive)?;
-                Action::Cleanup(options)
-            }
-            "check" => check(&fields)?,
-            _ => Action::Tag {
-                tag: fields
-                    .get("tag", crate::table::tag_name)?
-                    .ok_or_else(|| fields.missing("tag", "\"daily-{{ today }}\""))?,
-                may_move: fields.get("move", quantities::switch)?.unwrap_or(false),
-            },
+        let kind: StepKind = kind.parse().expect("each entry of `keys::STEPS` has a kind");
+        let action = match kind {
+            StepKind::Ingest => load(Policy::Ingest, &fields, around)?,
+            StepKind::Correct => load(Policy::Correct, &fields, around)?,
+            StepKind::Sync => load(Policy::Sync, &fields, around)?,
+            StepKind::Compact => compact(&fields)?,
+            StepKind::Cleanup => cleanup(&fields)?,
+            StepKind::Check => check(&fields)?,
+            StepKind::Tag => tag(&fields)?,
         };
         let name = fields.get("name", |name| match name.contains(',') {
             true => {
@@ -113,7 +195,7 @@ impl Step {
             }
             false => some_text(name),
         });
-        Ok(Self { name: name?.unwrap_or_else(|| kind.to_string()), kind, action })
+        Ok(Self { position, name: name?.unwrap_or_else(|| kind.to_string()), action })
     }
 }
 
@@ -147,5 +229,40 @@ fn check(fields: &Fields) -> Located<Action> {
     match (fields.get("min_datasets", quantities::count)?, every.transpose()?) {
         (None, None) => Err(fields.missing("min_datasets", "1")),
         (min_datasets, every) => Ok(Action::Check(Check { min_datasets, every })),
+    }
+}
+
+fn compact(fields: &Fields) -> Located<Action> {
+    let mut options = CompactOptions::default();
+    fields.update("target_fragment_size", &mut options.target_bytes, quantities::size)?;
+    fields.update("deleted_fraction", &mut options.deleted_fraction, quantities::fraction)?;
+    Ok(Action::Compact(options))
+}
+
+fn cleanup(fields: &Fields) -> Located<Action> {
+    let mut options = CleanupOptions::default();
+    fields.update("older_than", &mut options.older_than, quantities::duration)?;
+    fields.update("keep_versions", &mut options.keep_versions, quantities::positive)?;
+    Ok(Action::Cleanup(options))
+}
+
+fn tag(fields: &Fields) -> Located<Action> {
+    let name = fields.get("tag", crate::table::tag_name)?;
+    let name = name.ok_or_else(|| fields.missing("tag", "\"daily-{{ today }}\""))?;
+    let may_move = fields.get("move", quantities::switch)?.unwrap_or(false);
+    Ok(Action::Tag(Tag { name, may_move }))
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+
+    #[test]
+    fn the_recipe_language_has_every_kind_of_step_and_no_other() {
+        let in_language: Vec<&str> = keys::STEPS.iter().map(|key| key.0).collect();
+        let kinds: Vec<&str> = StepKind::VARIANTS.iter().map(|kind| kind.name()).collect();
+        assert_eq!(in_language, kinds);
     }
 }

@@ -10,10 +10,12 @@ use ndkeep_decode::spelling::nearest;
 use super::filters;
 use crate::error::{Error, Result};
 
+/// The most that a template may give.
 pub const MAX_TEXT_BYTES: usize = 64 << 10;
 const MAX_TEMPLATE_BYTES: usize = 8 << 10;
 const FUEL: u64 = 50_000;
 const MAX_ASSIGNMENTS: usize = 8;
+/// The names that `vars` cannot have.
 pub const RESERVED: [&str; 4] = ["env", "today", "now", "file"];
 
 /// What templates see. Cloning is cheap.
@@ -25,11 +27,13 @@ pub struct Templates {
     clocks: HashSet<String>,
 }
 
+/// Whether a text has anything to render.
 pub fn is_template(text: &str) -> bool {
     ["{{", "{%", "{#"].iter().any(|opening| text.contains(opening))
 }
 
 impl Templates {
+    /// Knows `env`, and `today` and `now` as of this moment.
     pub fn new(now: DateTime<Utc>) -> Self {
         let mut environment = Environment::new();
         environment.set_undefined_behavior(UndefinedBehavior::Strict);
@@ -51,6 +55,7 @@ impl Templates {
         templates
     }
 
+    /// Adds one of the recipe's `vars`. `from_clock` says that it was made from `today` or `now`.
     pub fn define(&mut self, name: &str, value: Value, from_clock: bool) {
         self.environment.add_global(name.to_owned(), value.clone());
         self.names.insert(name.into(), value);
@@ -63,6 +68,7 @@ impl Templates {
         names.into_iter().find(|name| self.clocks.contains(name))
     }
 
+    /// Renders one value of the recipe.
     pub fn render(&self, text: &str) -> Result<String> {
         self.render_in(&self.environment, text)
     }

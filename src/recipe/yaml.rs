@@ -13,14 +13,17 @@ const MAX_TEXT_BYTES: usize = 16 << 20;
 
 /// Line and column, from 1.
 pub type Position = (usize, usize);
+/// A result whose error has its place in the recipe.
 pub type Located<T> = Result<T, (Position, Error)>;
 
+/// A value with its place.
 #[derive(Clone, Debug)]
 pub struct Node {
     pub at: Position,
     pub value: Value,
 }
 
+/// The kinds of YAML value that a recipe has.
 #[derive(Clone, Debug)]
 pub enum Value {
     Null,
@@ -33,6 +36,7 @@ pub enum Value {
     Map(Vec<Entry>),
 }
 
+/// One key of a map, with its value.
 #[derive(Clone, Debug)]
 pub struct Entry {
     pub key: String,
@@ -40,6 +44,7 @@ pub struct Entry {
     pub node: Node,
 }
 
+/// Parses a recipe's text, with its aliases expanded, within the limits of size and depth.
 pub fn parse(text: &str) -> Located<Node> {
     let mut builder = Builder { events: Box::new(events(text)), anchors: HashMap::new(), used: Cost::default() };
     let mut document: Option<Node> = None;

@@ -46,6 +46,7 @@ fn group(out: &mut impl Write, title: &str, remark: &str, rows: &[(&str, &str)],
     writeln!(out, "</table></details>")
 }
 
+/// Writes the whole page.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let (recipe, tone) = (escape(&report.recipe), if report.status == Status::Ok { "good" } else { "bad" });
     writeln!(
@@ -70,16 +71,16 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
             out,
             r#"<tr><td>{} <span class="quiet">{}</span><td>{}"#,
             escape(&step.name),
-            escape(if step.kind == step.name { "" } else { &step.kind }),
+            if step.kind.name() == step.name { "" } else { step.kind.name() },
             escape(&step.summary())
         )?;
     }
     writeln!(out, "</table>")?;
     let (causes, warnings) = (report.causes(), report.warnings_by_kind());
     write!(out, "{}", if causes.is_empty() { "" } else { "<h2>Failures</h2>" })?;
-    causes.iter().try_for_each(|cause| group(out, &cause.kind.name(), cause.hint, &cause.files, true))?;
+    causes.iter().try_for_each(|cause| group(out, &cause.kind.to_string(), cause.hint, &cause.files, true))?;
     write!(out, "{}", if warnings.is_empty() { "" } else { "<h2>Warnings</h2>" })?;
-    warnings.iter().try_for_each(|(kind, rows)| group(out, kind, "", rows, true))?;
+    warnings.iter().try_for_each(|(kind, rows)| group(out, &kind.to_string(), "", rows, true))?;
     let mut heading = "<h2>Other files</h2>";
     for step in &report.steps {
         let rows: Vec<_> = step

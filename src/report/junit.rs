@@ -1,8 +1,8 @@
 //! The report as JUnit XML: a suite for each step, with a case for the step and for each file that failed or waits.
 
-use ndkeep_decode::failure::Failure;
 use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
 
+use super::step::FileError;
 use super::text::printable;
 use super::{Outcome, Report};
 use crate::error::{Error, Result};
@@ -14,13 +14,14 @@ fn problem(kind: NonSuccessKind, name: &str, message: &str, hint: &str) -> TestC
 }
 
 /// A CI system fails the build on any `<failure>`, which the exit code does not.
-fn allowed_failure(failure: &Failure) -> TestCaseStatus {
+fn allowed_failure(failure: &FileError) -> TestCaseStatus {
     let mut status = TestCaseStatus::skipped();
-    status.set_type(failure.kind.name()).set_message(&*printable(&failure.message));
+    status.set_type(failure.kind.to_string()).set_message(&*printable(&failure.message));
     status.set_description(&*printable(&failure.hint));
     status
 }
 
+/// Writes the whole document.
 pub fn write(report: &Report, out: &mut impl std::io::Write) -> Result<()> {
     let mut junit = quick_junit::Report::new(&*printable(&report.recipe));
     junit.set_timestamp(report.started).set_time(std::time::Duration::from_secs_f64(report.seconds));
@@ -29,11 +30,12 @@ pub fn write(report: &Report, out: &mut impl std::io::Write) -> Result<()> {
         let mut suite = TestSuite::new(&*name);
         let mut whole = TestCase::new(&*name, TestCaseStatus::success());
         whole.set_classname(&*name).set_system_out(&*printable(&step.summary()));
+        whole.set_time(std::time::Duration::from_secs_f64(step.seconds));
         suite.add_test_case(whole);
         for file in &step.files {
             let status = match &file.error {
-                Some(error) if step.counts.failed <= step.allowed_failures => allowed_failure(error),
-                Some(error) => problem(NonSuccessKind::Failure, &error.kind.name(), &error.message, &error.hint),
+                Some(error) if !step.has_too_many_failures() => allowed_failure(error),
+                Some(error) => problem(NonSuccessKind::Failure, &error.kind.to_string(), &error.message, &error.hint),
                 None if file.outcome == Outcome::Waiting => TestCaseStatus::skipped(),
                 None => continue,
             };

@@ -5,14 +5,15 @@ use crate::error::{Error, Result};
 use crate::table::Store;
 
 impl Report {
+    /// Stores the report beside the table, for `ndkeep report`.
     pub fn keep(&self, store: &Store) -> Result<()> {
         let name = format!("reports/{}-{}.json", self.started.format("%Y%m%dT%H%M%S%.6fZ"), self.run_id);
-        store.write_own(&name, serde_json::to_vec(self)?)
+        store.write_side_file(&name, serde_json::to_vec(self)?)
     }
 
     /// The newest report, or that of the run whose id starts with `run`.
     pub fn kept(store: &Store, run: Option<&str>) -> Result<Self> {
-        let mut names = store.list_own("reports")?;
+        let mut names = store.list_side_files("reports")?;
         let run = run.map(str::to_lowercase);
         names.retain(|name| {
             name.ends_with(".json")
@@ -23,7 +24,7 @@ impl Report {
                 Error::usage(format!("the ids of {} runs start with `{run}`", names.len())).hint("give more of the id")
             );
         }
-        let content = names.last().map(|name| store.read_own(&format!("reports/{name}"))).transpose()?.flatten();
+        let content = names.last().map(|name| store.read_side_file(&format!("reports/{name}"))).transpose()?.flatten();
         let content = content.ok_or_else(|| {
             Error::stopped(format!(
                 "{} has no report{}",

@@ -25,6 +25,7 @@ fn list(out: &mut impl Write, lines: &[(&str, &str)]) -> io::Result<()> {
     if lines.len() > SHOWN_FILES { writeln!(out, "| and {} more | |", lines.len() - SHOWN_FILES) } else { Ok(()) }
 }
 
+/// Writes a table of the steps, and one for each kind of failure and warning.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "## {}\n\n{}\n", escape(&report.recipe), report.headline())?;
     if let Some(error) = &report.error {
@@ -48,14 +49,14 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         writeln!(
             out,
             "\n### Failed: {} ({})\n\nHint: {}\n",
-            escape(&cause.kind.name()),
+            escape(&cause.kind.to_string()),
             cause.files.len(),
             escape(cause.hint)
         )?;
         list(out, &cause.files)?;
     }
     for (kind, warnings) in report.warnings_by_kind().iter().take(SHOWN_GROUPS) {
-        writeln!(out, "\n### Warning: {} ({})\n", escape(kind), warnings.len())?;
+        writeln!(out, "\n### Warning: {} ({})\n", escape(&kind.to_string()), warnings.len())?;
         list(out, warnings)?;
     }
     Ok(())

@@ -4,18 +4,23 @@ mod html;
 mod junit;
 mod kept;
 mod markdown;
+mod step;
 pub mod text;
 
 use std::path::Path;
+use std::time::Duration;
 
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
-use ndkeep_decode::failure::{Failure, FailureKind, Warning};
+use ndkeep_decode::failure::FailureKind;
+use ndkeep_decode::warning::{Warning, WarningKind};
 use serde::{Deserialize, Serialize};
+pub use step::{Counts, FileError, FileReport, FileTime, Outcome, StepReport, StepResult};
 
-use crate::error::{Error, Result};
-use crate::table::SchemaChange;
+use crate::error::{Error, ErrorKind, Result};
+use crate::recipe::Recipe;
 
+/// How a run has ended. Each has an exit code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
@@ -25,6 +30,7 @@ pub enum Status {
     Interrupted,
 }
 
+/// What a run did, or a plan found. Its fields are a contract, listed in `docs/running.md`.
 #[derive(Serialize, Deserialize)]
 pub struct Report {
     pub report_version: u32,
@@ -46,119 +52,6 @@ pub struct Report {
     pub steps: Vec<StepReport>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct StepReport {
-    pub name: String,
-    pub kind: String,
-    pub counts: Counts,
-    pub matched: u64,
-    pub excluded: u64,
-    /// Matched files without an outcome, because the run stopped first.
-    pub not_reached: u64,
-    pub allowed_failures: u64,
-    /// What a step did that reads no files.
-    pub result: IndexMap<String, serde_json::Value>,
-    pub schema_changes: Vec<SchemaChange>,
-    pub warnings: Vec<Warning>,
-    pub files: Vec<FileReport>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Outcome {
-    Added,
-    Replaced,
-    Removed,
-    Unchanged,
-    Superseded,
-    Waiting,
-    Failed,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Counts {
-    pub added: u64,
-    pub replaced: u64,
-    pub removed: u64,
-    pub unchanged: u64,
-    pub superseded: u64,
-    pub waiting: u64,
-    pub failed: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct FileReport {
-    pub path: Box<str>,
-    /// `None` when the key's template failed.
-    pub key: Option<Box<str>>,
-    pub outcome: Outcome,
-    #[serde(default)]
-    pub warnings: Vec<Warning>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub error: Option<Box<Failure>>,
-}
-
-const OUTCOME_NAMES: [&str; 7] = ["added", "replaced", "removed", "unchanged", "superseded", "waiting", "failed"];
-
-impl Outcome {
-    pub fn name(self) -> &'static str {
-        OUTCOME_NAMES[self as usize]
-    }
-}
-
-impl Counts {
-    fn each_mut(&mut self) -> [&mut u64; 7] {
-        let Self { added, replaced, removed, unchanged, superseded, waiting, failed } = self;
-        [added, replaced, removed, unchanged, superseded, waiting, failed]
-    }
-
-    pub fn named(&self) -> impl Iterator<Item = (&'static str, u64)> + use<> {
-        OUTCOME_NAMES.into_iter().zip(self.clone().each_mut().map(|count| *count))
-    }
-}
-
-impl FileReport {
-    pub fn of_removal(path: Box<str>, key: Option<Box<str>>) -> Self {
-        Self { path, key, outcome: Outcome::Removed, warnings: Vec::new(), error: None }
-    }
-}
-
-impl StepReport {
-    pub fn record(&mut self, file: FileReport) {
-        *self.counts.each_mut()[file.outcome as usize] += 1;
-        if file.outcome != Outcome::Unchanged {
-            self.files.push(file);
-        }
-    }
-
-    pub fn reads_files(&self) -> bool {
-        matches!(self.kind.as_str(), "ingest" | "correct" | "sync")
-    }
-
-    /// As in "2 added, 1 failed".
-    pub fn summary(&self) -> String {
-        let extras = [("excluded", self.excluded), ("not reached", self.not_reached)];
-        let counts = self
-            .counts
-            .named()
-            .chain(extras)
-            .filter(|(_, count)| *count > 0)
-            .map(|(name, count)| format!("{count} {name}"));
-        let results = self.result.iter().map(|(name, value)| match (name.strip_prefix("bytes_"), value.as_u64()) {
-            (Some(verb), Some(bytes)) => format!("{} {verb}", bytesize::ByteSize(bytes)),
-            (None, Some(count)) if name != "version" => format!("{count} {}", name.replace('_', " ")),
-            _ => format!("{name} {}", ndkeep_decode::dataset::json::plain(value)),
-        });
-        let parts: Vec<String> = counts.chain(results).collect();
-        if parts.is_empty() {
-            if self.reads_files() { "no files" } else { "nothing to do" }.into()
-        } else {
-            parts.join(", ")
-        }
-    }
-}
-
 /// Failures of one kind that have one remedy.
 pub struct Cause<'a> {
     pub kind: FailureKind,
@@ -167,7 +60,50 @@ pub struct Cause<'a> {
 }
 
 impl Report {
-    /// The commonest first.
+    /// The report of a run that starts now.
+    pub fn of_run(recipe: &Recipe) -> Self {
+        Self {
+            report_version: 1,
+            run_id: uuid::Uuid::new_v4().simple().to_string(),
+            status: Status::Ok,
+            plan: false,
+            recipe: recipe.name.clone(),
+            recipe_digest: recipe.digest.clone(),
+            table: recipe.table.uri.clone(),
+            started: Utc::now(),
+            seconds: 0.0,
+            version_before: None,
+            version_after: None,
+            commit_retries: 0,
+            error: None,
+            warnings: Vec::new(),
+            steps: Vec::new(),
+        }
+    }
+
+    /// The report of a plan that starts now.
+    pub fn of_plan(recipe: &Recipe) -> Self {
+        Self { plan: true, ..Self::of_run(recipe) }
+    }
+
+    /// Sets the status, from how the steps have ended and how many files have failed.
+    pub fn conclude(&mut self, outcome: Result<()>, time: Duration) {
+        self.seconds = time.as_secs_f64();
+        match outcome {
+            Ok(()) if self.steps.iter().any(StepReport::has_too_many_failures) => self.status = Status::FilesFailed,
+            Ok(()) => self.status = Status::Ok,
+            Err(error) if error.kind == ErrorKind::Interrupted => {
+                self.status = Status::Interrupted;
+                self.error = Some(error);
+            }
+            // A usage error promises that nothing was touched, which no longer holds.
+            Err(error) => {
+                self.status = Status::Stopped;
+                self.error = Some(Error { kind: ErrorKind::Stopped, ..error });
+            }
+        }
+    }
+    /// The failed files, grouped by kind and remedy, with the largest group first.
     pub fn causes(&self) -> Vec<Cause<'_>> {
         let mut groups: IndexMap<(FailureKind, &str), Vec<(&str, &str)>> = IndexMap::new();
         for file in self.steps.iter().flat_map(|step| &step.files) {
@@ -182,21 +118,22 @@ impl Report {
     }
 
     /// Each warning with what it is about, by kind.
-    pub fn warnings_by_kind(&self) -> IndexMap<&str, Vec<(&str, &str)>> {
+    pub fn warnings_by_kind(&self) -> IndexMap<WarningKind, Vec<(&str, &str)>> {
         let of_run = self.warnings.iter().map(|warning| (self.recipe.as_str(), warning));
         let of_steps =
             self.steps.iter().flat_map(|step| step.warnings.iter().map(|warning| (step.name.as_str(), warning)));
         let files = self.steps.iter().flat_map(|step| &step.files);
-        let mut groups: IndexMap<&str, Vec<_>> = IndexMap::new();
+        let mut groups: IndexMap<WarningKind, Vec<_>> = IndexMap::new();
         for (subject, warning) in of_run
             .chain(of_steps)
             .chain(files.flat_map(|file| file.warnings.iter().map(|warning| (&*file.path, warning))))
         {
-            groups.entry(&warning.kind).or_default().push((subject, warning.message.as_str()));
+            groups.entry(warning.kind).or_default().push((subject, warning.message.as_str()));
         }
         groups
     }
 
+    /// How the run has ended, and where that leaves the table, in two short sentences.
     pub fn headline(&self) -> String {
         let failed: u64 = self.steps.iter().map(|step| step.counts.failed).sum();
         let files = if failed == 1 { "1 file".into() } else { format!("{failed} files") };
@@ -220,6 +157,7 @@ impl Report {
     }
 }
 
+/// The kinds of file that `--report` writes.
 #[derive(Clone, Copy)]
 pub enum Format {
     Json,
@@ -229,6 +167,7 @@ pub enum Format {
 }
 
 impl Format {
+    /// Tells the format by the file's extension.
     pub fn of(path: &Path) -> Result<Self> {
         match path.extension().map(|extension| extension.to_string_lossy().to_lowercase()).as_deref() {
             Some("json") => Ok(Self::Json),
@@ -240,6 +179,7 @@ impl Format {
         }
     }
 
+    /// Renders a report in this format.
     pub fn write(self, report: &Report, out: &mut impl std::io::Write) -> Result<()> {
         match self {
             Self::Json => serde_json::to_writer(out, report)?,

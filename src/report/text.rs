@@ -28,6 +28,7 @@ fn list(out: &mut impl Write, shown: usize, lines: impl Iterator<Item = String>)
     }
 }
 
+/// Writes a line for each step, and then the warnings and failures by kind.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let width = report.steps.iter().map(|step| printable(&step.name).chars().count()).max().unwrap_or(0);
     for step in &report.steps {
@@ -45,11 +46,11 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     }
     let pair = |(subject, message): &(&str, &str)| format!("{subject}: {message}");
     for (kind, warnings) in report.warnings_by_kind() {
-        writeln!(out, "\nwarning: {} ({})", printable(kind), warnings.len())?;
+        writeln!(out, "\nwarning: {} ({})", kind, warnings.len())?;
         list(out, 3, warnings.iter().map(pair))?;
     }
     for cause in report.causes() {
-        writeln!(out, "\nfailed: {} ({})", cause.kind.name(), cause.files.len())?;
+        writeln!(out, "\nfailed: {} ({})", cause.kind, cause.files.len())?;
         list(out, SHOWN_FILES, cause.files.iter().map(pair))?;
         writeln!(out, "  hint: {}", printable(cause.hint))?;
     }

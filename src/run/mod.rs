@@ -1,236 +1,171 @@
-//! Runs a recipe, or says what running it would do. Both take the same path; a plan only leaves out the writing.
+//! Runs a recipe, or says what running it would do.
+//!
+//! Both go the same way: open the table, list the files, and then make a plan for one step after the other.
+//! [`run`] executes each plan, and [`plan`] only previews it.
+//!
+//! | Module | Its job |
+//! |---|---|
+//! | `session` | What the steps share, and the loop over them |
+//! | `listing` | The files of every step, and what has become of the files that were stored earlier |
+//! | `steps` | The `StepPlan` trait, and a file for each step that reads no files |
+//! | `load` | The steps that do: `ingest`, `correct` and `sync` |
+//! | `rebuild`, `done_list` | `--rebuild` and `--done-list` |
+//! | [`verify`], [`survey`], [`inspect`] | The other commands that read source files |
 
 mod done_list;
+pub mod inspect;
 mod listing;
 mod load;
 mod options;
+mod progress;
 mod rebuild;
+mod session;
 mod steps;
-mod survey;
-mod verify;
+pub mod survey;
+pub mod verify;
 
 use std::ffi::OsString;
 use std::time::Instant;
 
-use listing::whereabouts::Sources;
-use ndkeep_decode::failure::Warning;
-pub use options::{Mode, Options, Shard};
-pub use survey::Survey;
-pub use verify::compare::compare_with_sources;
-pub use verify::repair::{Repaired, repair};
+use ndkeep_decode::formats::check_format;
+use ndkeep_decode::warning::{Warning, WarningKind};
+pub use options::{Options, PlanDepth, Shard};
+pub use progress::{Activity, Progress};
+use session::{Context, Session};
 
-use crate::error::{Error, ErrorKind, Result};
-use crate::recipe::{Action, Policy, Recipe, Step};
-use crate::report::{Report, Status, StepReport};
-use crate::runtime::{check_interrupt, despite_interrupt};
-use crate::sources::Digest;
-use crate::table::{Ledger, Note, Store, Table, Writer};
+use crate::error::Result;
+use crate::log::Phase;
+use crate::recipe::{Recipe, Step, StepKind};
+use crate::report::{Report, StepResult};
+use crate::runtime::despite_interrupt;
+use crate::table::{Store, Table, Trial};
 use crate::workers::Pool;
 
-/// Follows work that is counted in files.
-pub trait Progress {
-    fn begin(&mut self, step: &str, activity: &str, total: usize);
-    fn advance(&mut self);
-    fn end(&mut self);
-}
-
+/// What a run gives back, however it has ended.
 pub struct Finished {
     pub report: Report,
     /// The paths that can be deleted without loss, if they were asked for.
-    pub done: Vec<OsString>,
+    pub done_list: Vec<OsString>,
 }
 
-/// What stays the same for a whole run.
-struct Context<'a> {
-    recipe: &'a Recipe,
-    options: &'a Options,
-    run_id: String,
-    sources: Sources,
-}
-
-/// The table as the steps see it.
-struct Target {
-    table: Table,
-    ledger: Ledger,
-    /// A plan changes the ledger alone, and fits what it reads into this writer.
-    rehearsal: Option<Writer>,
-    ledger_version: Option<u64>,
-}
-
-struct Session<'a> {
-    context: &'a Context<'a>,
-    target: Target,
-    pool: Pool,
-    progress: &'a mut dyn Progress,
-    /// For each step, the digests that are known of its files.
-    digests: Vec<Vec<Option<Digest>>>,
-}
-
-/// An error means that the command was wrong, and nothing was touched. What stops a run is in its report.
+/// Runs a recipe.
+///
+/// An error means that the command was wrong, and that nothing was touched. What stops a run is in its report.
 pub fn run(recipe: &Recipe, options: &Options, progress: &mut dyn Progress) -> Result<Finished> {
-    let selected = options.select(recipe)?;
+    let steps = options.select_steps(recipe)?;
+    let mut pool = start_pool(recipe, options)?;
+    let started = Instant::now();
+    let mut finished = Finished { report: Report::of_run(recipe), done_list: Vec::new() };
+    let mut table = match open_table(recipe, options, &mut finished.report) {
+        Ok(table) => table,
+        Err(error) => {
+            finished.report.conclude(Err(error), started.elapsed());
+            return Ok(finished);
+        }
+    };
+
+    let outcome = Context::new(recipe, options, &steps, &table, &finished.report).and_then(|context| {
+        let mut session = Session::new(&context, &mut table, &mut pool, progress);
+        execute(&mut session, &steps, &mut finished)
+    });
+
+    let report = &mut finished.report;
+    report.conclude(outcome, started.elapsed());
+    report.version_after = table.version();
+    report.commit_retries = table.retries;
+    keep_report(report, &table);
+    Ok(finished)
+}
+
+/// Says what [`run`] would do, and writes nothing. Errors are as there.
+pub fn plan(recipe: &Recipe, options: &Options, depth: PlanDepth, progress: &mut dyn Progress) -> Result<Report> {
+    let steps = options.select_steps(recipe)?;
+    let mut pool = start_pool(recipe, options)?;
+    let started = Instant::now();
+    let mut report = Report::of_plan(recipe);
+
+    let outcome = open_table(recipe, options, &mut report).and_then(|mut table| {
+        let mut trial = match depth {
+            PlanDepth::ListFiles => None,
+            PlanDepth::ReadFiles => Some(Trial::new(&table, recipe.table.options)),
+        };
+        let outcome = Context::new(recipe, options, &steps, &table, &report).and_then(|context| {
+            Session::new(&context, &mut table, &mut pool, progress).preview_steps(&steps, &mut trial, &mut report)
+        });
+        report.version_after = table.version();
+        outcome
+    });
+
+    report.conclude(outcome, started.elapsed());
+    Ok(report)
+}
+
+/// Refuses a recipe whose `read.format` names no plugin.
+pub fn check_formats(recipe: &Recipe, pool: &mut Pool) -> Result<()> {
+    for (_, load) in recipe.loading_steps() {
+        if let Some(format) = &load.read.shaping.format {
+            check_format(format, &pool.plugins()?)?;
+        }
+    }
+    Ok(())
+}
+
+fn start_pool(recipe: &Recipe, options: &Options) -> Result<Pool> {
     let mut pool = Pool::new(options.jobs, options.plugin_folders.clone());
+    // A plugin that cannot be loaded must show now, and not in the middle of a step.
     if !options.plugin_folders.is_empty() {
         pool.plugins()?;
     }
     check_formats(recipe, &mut pool)?;
-    let clock = Instant::now();
-    let mut finished = Finished { report: new_report(recipe, options), done: Vec::new() };
-    let mut table = None;
-    let outcome = execute(recipe, options, &selected, (pool, progress), &mut table, &mut finished);
-
-    let report = &mut finished.report;
-    let too_many_failed = report.steps.iter().any(|step| step.counts.failed > step.allowed_failures);
-    report.status = match &outcome {
-        Err(error) if error.kind == ErrorKind::Interrupted => Status::Interrupted,
-        Err(_) => Status::Stopped,
-        Ok(()) if too_many_failed => Status::FilesFailed,
-        Ok(()) => Status::Ok,
-    };
-    report.error = outcome.err().map(|error| {
-        if report.status == Status::Stopped { Error { kind: ErrorKind::Stopped, ..error } } else { error }
-    });
-    report.seconds = clock.elapsed().as_secs_f64();
-    if let Some(table) = table {
-        report.version_after = table.version();
-        report.commit_retries = table.retries;
-        let failed = report.steps.iter().any(|step| step.counts.failed > 0);
-        let cleaned =
-            report.steps.iter().any(|step| step.result.get("versions_removed").is_some_and(|count| *count != 0));
-        let is_worth_keeping =
-            table.commits > 0 || failed || cleaned || report.error.is_some() && table.current.is_some();
-        if is_worth_keeping
-            && !report.plan
-            && let Err(error) = report.keep(&table.store)
-        {
-            report
-                .warnings
-                .push(Warning::new("report", format!("the report could not be kept beside the table: {error}")));
-        }
-    }
-    Ok(finished)
+    Ok(pool)
 }
 
-fn new_report(recipe: &Recipe, options: &Options) -> Report {
-    Report {
-        report_version: 1,
-        run_id: uuid::Uuid::new_v4().simple().to_string(),
-        status: Status::Ok,
-        plan: options.mode != Mode::Run,
-        recipe: recipe.name.clone(),
-        recipe_digest: recipe.digest.clone(),
-        table: recipe.table.uri.clone(),
-        started: chrono::Utc::now(),
-        seconds: 0.0,
-        version_before: None,
-        version_after: None,
-        commit_retries: 0,
-        error: None,
-        warnings: Vec::new(),
-        steps: Vec::new(),
-    }
-}
-
-pub fn check_formats(recipe: &Recipe, pool: &mut Pool) -> Result<()> {
-    let formats: Vec<&String> =
-        recipe.steps.iter().filter_map(|step| step.load()?.read.shaping.format.as_ref()).collect();
-    if formats.is_empty() {
-        return Ok(());
-    }
-    let plugins = pool.plugins()?;
-    formats.into_iter().try_for_each(|format| Ok(ndkeep_decode::formats::check_format(format, &plugins)?))
-}
-
-/// Leaves the table in `opened`, however the run ends.
-fn execute(
-    recipe: &Recipe,
-    options: &Options,
-    selected: &[usize],
-    (pool, progress): (Pool, &mut dyn Progress),
-    opened: &mut Option<Table>,
-    Finished { report, done }: &mut Finished,
-) -> Result<()> {
+fn open_table(recipe: &Recipe, options: &Options, report: &mut Report) -> Result<Table> {
+    let _phase = Phase::start("opening the table");
     let store = Store::connect(&recipe.table.uri, &recipe.table.storage_options)?;
-    let (table, mended) =
-        if options.rebuild { Table::open_mended(store, options.force)? } else { (Table::open(store)?, Vec::new()) };
-    report.warnings.extend(mended.iter().map(|mended| Warning::new("damaged", mended.to_string())));
-    let table = opened.insert(table);
+    // Damage is one reason to rebuild, so it must not keep a rebuild from starting.
+    let mended = if options.rebuild { Table::mend(&store, options.force)? } else { Vec::new() };
+    let table = Table::open(store)?;
+    for mended in &mended {
+        report.warnings.push(Warning::new(WarningKind::Damaged, mended.to_string()));
+    }
     report.version_before = table.version();
     if !recipe.table.create && mended.is_empty() {
         table.snapshot().map_err(|error| error.hint("check the mount, or set `table.create: true`"))?;
     }
-    let has_policy = |position: usize, policy| recipe.steps[position].load().is_some_and(|load| load.policy == policy);
-    // What the next run would do without a file depends on every correction.
-    let is_listed = |&position: &usize| {
-        selected.contains(&position) || options.wants_done_list && has_policy(position, Policy::Correct)
-    };
-    let listed: Vec<usize> = (0..recipe.steps.len()).filter(is_listed).collect();
-    let sources = Sources::list(recipe, &listed, &table.store)?;
-    let context = Context { recipe, options, run_id: report.run_id.clone(), sources };
-    let target = Target::new(opened.take().expect("just opened"), &context);
-    let mut session =
-        Session { context: &context, target, pool, progress, digests: vec![Vec::new(); recipe.steps.len()] };
-    let mut outcome = if options.rebuild { session.rebuild(report) } else { session.run_steps(selected, report) };
-    if options.wants_done_list {
-        let listed = despite_interrupt(|| session.done_list(&mut report.warnings));
-        outcome = outcome.and(listed.map(|paths| *done = paths));
+    Ok(table)
+}
+
+/// Executes the steps, and then does what is due even if one of them has failed.
+fn execute<'a>(session: &mut Session<'a, '_>, steps: &[&'a Step], finished: &mut Finished) -> Result<()> {
+    let context = session.context;
+    let report = &mut finished.report;
+    let mut outcome =
+        if context.options.rebuild { rebuild::rebuild(session, report) } else { session.execute_steps(steps, report) };
+
+    if context.options.wants_done_list {
+        match despite_interrupt(|| done_list::done_list(session, &mut report.warnings)) {
+            Ok(paths) => finished.done_list = paths,
+            Err(error) => outcome = outcome.and(Err(error)),
+        }
     }
-    if options.mode == Mode::Run && selected.iter().any(|&position| has_policy(position, Policy::Sync)) {
-        context.sources.roots.remember();
+    if steps.iter().any(|step| step.kind() == StepKind::Sync) {
+        context.sources.roots.save_moves();
     }
-    *opened = Some(session.target.table);
     outcome
 }
 
-impl Target {
-    fn new(table: Table, context: &Context) -> Self {
-        let rehearsal =
-            (context.options.mode != Mode::Run).then(|| Writer::new(&table, context.recipe.table.options, true));
-        Self { table, ledger: Ledger::default(), rehearsal, ledger_version: None }
-    }
-
-    /// Brings the ledger to the table's newest version. A plan stays with the version that it started from.
-    fn catch_up(&mut self) -> Result<()> {
-        if self.rehearsal.is_some() && self.ledger_version == self.table.version() {
-            return Ok(());
-        }
-        let ledger = &mut self.ledger;
-        self.table.retrying(|table| table.current.iter().try_for_each(|current| ledger.catch_up(current)).map(Some))?;
-        self.ledger_version = self.table.version();
-        Ok(())
-    }
-}
-
-impl Context<'_> {
-    fn note(&self, step: &Step) -> Note {
-        let (run_id, recipe) = (Some(self.run_id.clone()), Some(self.recipe.name.clone()));
-        Note { run_id, recipe, step: Some(step.name.clone()), ..Note::of(step.kind) }
-    }
-}
-
-impl Session<'_> {
-    fn run_steps(&mut self, selected: &[usize], report: &mut Report) -> Result<()> {
-        let context = self.context;
-        if selected.iter().any(|&position| context.recipe.steps[position].load().is_some()) {
-            self.target.catch_up()?;
-            context.sources.check_keys(selected, &self.target.ledger)?;
-            report.warnings.extend(context.sources.suspect_doubles(selected, &self.target.ledger));
-        }
-        for &position in selected {
-            check_interrupt()?;
-            let step = &context.recipe.steps[position];
-            let mut step_report =
-                StepReport { name: step.name.clone(), kind: step.kind.into(), ..StepReport::default() };
-            let outcome = match &step.action {
-                Action::Load(load) => self.load(position, load, &mut step_report),
-                Action::Compact(options) => self.compact(step, *options, &mut step_report),
-                Action::Cleanup(options) => self.cleanup(*options, &mut step_report),
-                Action::Check(check) => self.check(check, &mut step_report),
-                Action::Tag { tag, may_move } => self.tag(tag, *may_move, &mut step_report),
-            };
-            report.steps.push(step_report);
-            outcome.map_err(|error| error.context(format_args!("step {}", step.name)))?;
-        }
-        Ok(())
+/// Stores the report beside the table, unless the run has neither changed nor failed anything.
+fn keep_report(report: &mut Report, table: &Table) {
+    let has_failed_file = report.steps.iter().any(|step| step.counts.failed > 0);
+    let has_freed_versions = report
+        .steps
+        .iter()
+        .any(|step| matches!(&step.result, StepResult::Cleanup(freed) if freed.versions_removed > 0));
+    let has_stopped = report.error.is_some() && table.current.is_some();
+    let is_worth_keeping = table.commits > 0 || has_failed_file || has_freed_versions || has_stopped;
+    if is_worth_keeping && let Err(error) = report.keep(&table.store) {
+        let message = format!("the report could not be kept beside the table: {error}");
+        report.warnings.push(Warning::new(WarningKind::Report, message));
     }
 }

@@ -1,155 +1,179 @@
 //! `--rebuild`: runs the recipe into a scratch table, and swaps that in if nothing would be lost.
 
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::{Warning, WarningKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Session, Target};
+use super::listing::whereabouts::{TakenFile, Whereabouts};
+use super::session::{Context, Session};
 use crate::error::{Error, Result};
-use crate::recipe::Action;
+use crate::log::Phase;
+use crate::recipe::{Step, StepKind};
 use crate::report::{FileReport, Outcome, Report, StepReport};
-use crate::run::listing::inventory::Listed;
-use crate::run::listing::whereabouts::Whereabouts;
 use crate::runtime::stage;
-use crate::table::{Ledger, Note, Salvage, Source, Writer};
+use crate::sources::Digest;
+use crate::table::{Ledger, Salvage, Source, Table, Writer};
 
 const NAMED_KEYS: usize = 10;
 
-impl Session<'_> {
-    /// `tag` and `cleanup` concern the real table, so they wait for the swap.
-    pub(super) fn rebuild(&mut self, report: &mut Report) -> Result<()> {
-        let steps = &self.context.recipe.steps;
-        let (after, before): (Vec<usize>, Vec<usize>) = (0..steps.len())
-            .partition(|&position| matches!(steps[position].action, Action::Tag { .. } | Action::Cleanup(_)));
-        // The table may be damaged, which is one reason to rebuild it.
-        let old = self.target.table.current.as_ref().map(Salvage::of).transpose()?.unwrap_or_default();
-        let scratch = Target::new(self.target.table.scratch()?, self.context);
-        let mut real = std::mem::replace(&mut self.target, scratch);
-        let outcome = self.run_steps(&before, report).and_then(|()| self.swap(&mut real, &old, report));
-        std::mem::replace(&mut self.target, real).table.discard();
-        if outcome.is_err() {
-            for step in &mut report.steps {
-                step.files.retain(|file| !matches!(file.outcome, Outcome::Added | Outcome::Replaced));
-                step.not_reached += std::mem::take(&mut step.counts.added) + std::mem::take(&mut step.counts.replaced);
-            }
-        }
-        outcome.and_then(|()| self.run_steps(&after, report))
-    }
+/// Executes every step of the recipe. `tag` and `cleanup` concern the real table, so they wait for the swap.
+pub fn rebuild(session: &mut Session, report: &mut Report) -> Result<()> {
+    let (after_swap, before_swap): (Vec<&Step>, Vec<&Step>) =
+        session.context.recipe.steps.iter().partition(|step| waits_for_swap(step.kind()));
+    // The table may be damaged, which is one reason to rebuild it.
+    let old = Salvage::of(session.table.current.as_ref())?;
 
-    fn swap(&mut self, real: &mut Target, old: &Salvage, report: &mut Report) -> Result<()> {
-        let refusal =
-            |reason: String| Error::stopped(format!("the rebuilt table was not swapped in, because {reason}"));
-        if let Some(step) = report.steps.iter().find(|step| step.counts.failed > step.allowed_failures) {
-            return Err(refusal(format!("{} file(s) failed in step {}", step.counts.failed, step.name))
-                .hint("mend or exclude them, or raise `allowed_failures`"));
-        }
-        if let Some(step) = report.steps.iter().find(|step| step.counts.waiting > 0) {
-            return Err(refusal(format!("{} file(s) are waiting in step {}", step.counts.waiting, step.name))
-                .hint("run it again when they have arrived"));
-        }
-        self.target.catch_up()?;
-        let lost = self.losses(old, report);
-        if !lost.is_empty() && !self.context.options.force {
-            let names: Vec<&str> =
-                lost.iter().take(NAMED_KEYS).map(|file| file.key.as_deref().unwrap_or(&file.path)).collect();
-            let names = names.join(", ");
-            return Err(refusal(format!(
-                "it would lose or revert {} dataset(s) that no file of this recipe gives back, such as {names}",
-                lost.len()
-            ))
-            .hint("put their files back and into the recipe, or run with --force"));
-        }
-        let (run_id, recipe) = (Some(report.run_id.clone()), Some(report.recipe.clone()));
-        let note = Note { run_id, recipe, ..Note::of("rebuild").counting([("removed", lost.len())]) };
-        if self.target.table.current.is_none() {
-            Writer::afresh(&self.target.table, self.context.recipe.table.options)
-                .overwrite(&mut self.target.table, &note)?;
-        }
-        stage("before-swap");
-        real.table.swap_in(&mut self.target.table, &note)?;
-        report_removals(lost, report);
-        Ok(())
-    }
+    let mut scratch = session.table.scratch()?;
+    let mut building = Session::new(session.context, &mut scratch, session.pool, session.progress);
+    let outcome = building
+        .execute_steps(&before_swap, report)
+        .and_then(|()| swap_if_safe(&mut building, session.table, &old, report));
+    session.digests = building.digests;
+    scratch.discard();
 
-    /// The old datasets that the new table neither has nor has a successor of.
-    fn losses(&self, old: &Salvage, report: &mut Report) -> Vec<FileReport> {
-        let sources = &self.context.sources;
-        sources.learn_moves(&old.ledger, &self.digests);
-        let files = report.steps.iter().flat_map(|step| &step.files);
-        let failed: FxHashSet<&str> = files.filter(|file| file.error.is_some()).map(|file| &*file.path).collect();
-        let mut newcomers = newcomers(&old.ledger, &self.target.ledger);
-        let mut lost = Vec::new();
-        let mut changed = Vec::new();
-        for (key, entry) in &old.ledger.entries {
-            let Some(source) = &entry.source else {
-                lost.extend(entry.rows.iter().map(|_| FileReport::of_removal(key.clone(), Some(key.clone()))));
-                continue;
-            };
-            let successor = self.target.ledger.entries.get(key).and_then(|entry| entry.source.as_ref());
-            if successor.is_some_and(|successor| successor.digest == source.digest || successor.rank > source.rank) {
-                continue;
-            }
-            if self.has_read_own_file(source, &failed) {
-                changed.extend(successor.is_some().then_some(&**key));
-                continue;
-            }
-            let has_left = || sources.whereabouts(source, |_| true) != Whereabouts::NotGone;
-            match newcomers.get_mut(&source.digest.0).filter(|count| **count > 0 && has_left()) {
-                // It has been renamed.
-                Some(count) => *count -= 1,
-                None => lost.push(FileReport::of_removal(source.path.clone(), Some(key.clone()))),
-            }
-        }
-        if let Some(example) = changed.iter().min() {
-            let message = format!(
-                "the files of {} dataset(s), such as {example}, have other content than was stored",
-                changed.len()
-            );
-            report.warnings.push(Warning::new("changed", message));
-        }
-        let unnamed = old.ledger.keyless().chain(old.unnamed.iter().copied());
-        lost.extend(unnamed.map(|row| FileReport::of_removal(row.to_string().into(), None)));
-        lost.sort_unstable_by(|left, right| left.path.cmp(&right.path));
-        lost
+    if outcome.is_err() {
+        report.steps.iter_mut().for_each(StepReport::forget_commits);
     }
+    outcome?;
+    session.execute_steps(&after_swap, report)
+}
 
-    /// Whether a row's own file has had its turn, under the same key or a new one.
-    fn has_read_own_file(&self, old: &Source, failed_paths: &FxHashSet<&str>) -> bool {
-        let sources = &self.context.sources;
-        let is_stored = |listed: &Listed| listed.key().is_some_and(|key| self.target.ledger.entries.contains_key(key));
-        sources.is_of_this_archive(old)
-            && sources
-                .own_file(old)
-                .iter()
-                .any(|(_, listed)| !failed_paths.contains(&*listed.file.path) && is_stored(listed))
+fn waits_for_swap(kind: StepKind) -> bool {
+    match kind {
+        StepKind::Tag | StepKind::Cleanup => true,
+        StepKind::Ingest | StepKind::Correct | StepKind::Sync | StepKind::Compact | StepKind::Check => false,
     }
 }
 
+fn refusal(reason: String) -> Error {
+    Error::stopped(format!("the rebuilt table was not swapped in, because {reason}"))
+}
+
+fn swap_if_safe(building: &mut Session, real: &mut Table, old: &Salvage, report: &mut Report) -> Result<()> {
+    let _phase = Phase::start("swapping in the rebuilt table");
+    let context = building.context;
+    refuse_unfinished_steps(report)?;
+    building.update_ledger()?;
+    let lost = find_losses(building, old, report);
+    if !lost.is_empty() && !context.options.force {
+        let names: Vec<&str> =
+            lost.iter().take(NAMED_KEYS).map(|file| file.key.as_deref().unwrap_or(&file.path)).collect();
+        let reason = format!(
+            "it would lose or revert {} dataset(s) that no file of this recipe gives back, such as {}",
+            lost.len(),
+            names.join(", ")
+        );
+        return Err(refusal(reason).hint("put their files back and into the recipe, or run with --force"));
+    }
+
+    let note = context.note("rebuild").with_counts([("removed", lost.len())]);
+    if building.table.current.is_none() {
+        // No file was stored, so there is no table to swap in yet. Nobody else writes to this one.
+        let mut writer = Writer::afresh(building.table, context.recipe.table.options);
+        let _ = writer.overwrite(building.table, &note)?;
+    }
+    stage("before-swap");
+    real.swap_in(building.table, &note)?;
+    report_removals(lost, report);
+    Ok(())
+}
+
+fn refuse_unfinished_steps(report: &Report) -> Result<()> {
+    if let Some(step) = report.steps.iter().find(|step| step.has_too_many_failures()) {
+        return Err(refusal(format!("{} file(s) failed in step {}", step.counts.failed, step.name))
+            .hint("mend or exclude them, or raise `allowed_failures`"));
+    }
+    if let Some(step) = report.steps.iter().find(|step| step.counts.waiting > 0) {
+        return Err(refusal(format!("{} file(s) are waiting in step {}", step.counts.waiting, step.name))
+            .hint("run it again when they have arrived"));
+    }
+    Ok(())
+}
+
+/// The old datasets that the new table neither has nor has a successor of. Warns of those whose file has changed.
+fn find_losses(building: &Session, old: &Salvage, report: &mut Report) -> Vec<FileReport> {
+    let sources = &building.context.sources;
+    sources.learn_moves(&old.ledger, &building.digests);
+    let reported_files = report.steps.iter().flat_map(|step| &step.files);
+    let failed_paths: FxHashSet<&str> =
+        reported_files.filter(|file| file.outcome == Outcome::Failed).map(|file| &*file.path).collect();
+    let mut new_files = count_new_files(&old.ledger, &building.ledger);
+
+    let mut lost = Vec::new();
+    let mut changed_keys = Vec::new();
+    for (key, entry) in &old.ledger.entries {
+        let Some(source) = &entry.source else {
+            // No file gives back what Python has written.
+            lost.extend(entry.rows.iter().map(|_| FileReport::of_removal(key.clone(), Some(key.clone()))));
+            continue;
+        };
+        let successor = building.ledger.source_of(key);
+        if successor.is_some_and(|successor| successor.digest == source.digest || successor.rank > source.rank) {
+            continue;
+        }
+        if has_read_own_file(building, source, &failed_paths) {
+            if successor.is_some() {
+                changed_keys.push(&**key);
+            }
+            continue;
+        }
+        // A file that has left its place, and whose content is new at another, has been renamed.
+        if let Some(count @ 1..) = new_files.get_mut(&source.digest)
+            && sources.whereabouts(source, |_| true) != Whereabouts::NotGone
+        {
+            *count -= 1;
+            continue;
+        }
+        lost.push(FileReport::of_removal(source.path.clone(), Some(key.clone())));
+    }
+    for row in old.ledger.keyless().chain(old.unnamed.iter().copied()) {
+        lost.push(FileReport::of_removal(row.to_string().into(), None));
+    }
+    lost.sort_unstable_by(|left, right| left.path.cmp(&right.path));
+
+    if let Some(example) = changed_keys.iter().min() {
+        let count = changed_keys.len();
+        let message = format!("the files of {count} dataset(s), such as {example}, have other content than was stored");
+        report.warnings.push(Warning::new(WarningKind::Changed, message));
+    }
+    lost
+}
+
+/// Whether an old row's own file has had its turn, under the same key or a new one.
+fn has_read_own_file(building: &Session, old: &Source, failed_paths: &FxHashSet<&str>) -> bool {
+    let Context { recipe, sources, .. } = building.context;
+    let has_had_turn = |taken: &TakenFile| {
+        let is_key_stored = taken.file.key().is_some_and(|key| building.ledger.entries.contains_key(key));
+        is_key_stored && !failed_paths.contains(taken.file.path())
+    };
+    sources.is_of_this_archive(old) && sources.own_file(recipe, old).iter().any(has_had_turn)
+}
+
 /// How many of the new table's files have each digest, of those whose key and path the old table did not have.
-fn newcomers(old: &Ledger, new: &Ledger) -> FxHashMap<[u8; 32], usize> {
-    let old_paths: FxHashSet<&str> =
-        old.entries.values().filter_map(|entry| Some(&*entry.source.as_ref()?.path)).collect();
+fn count_new_files(old: &Ledger, new: &Ledger) -> FxHashMap<Digest, usize> {
+    let old_paths: FxHashSet<&str> = old.sources().map(|source| &*source.path).collect();
     let mut counts = FxHashMap::default();
     for (key, entry) in &new.entries {
         if let Some(source) = &entry.source
             && !old.entries.contains_key(key)
             && !old_paths.contains(&*source.path)
         {
-            *counts.entry(source.digest.0).or_default() += 1;
+            *counts.entry(source.digest).or_default() += 1;
         }
     }
     counts
 }
 
-/// They are counted with the last step that read files.
+/// Counts the removed datasets with the last step that read files, or with one made up for them.
 fn report_removals(removed: Vec<FileReport>, report: &mut Report) {
     if removed.is_empty() {
         return;
     }
-    let position = report.steps.iter().rposition(StepReport::reads_files).unwrap_or_else(|| {
-        report.steps.push(StepReport { name: "rebuild".into(), kind: "sync".into(), ..StepReport::default() });
-        report.steps.len() - 1
-    });
-    let step = &mut report.steps[position];
-    removed.into_iter().for_each(|file| step.record(file));
-    step.files.sort_by(|left, right| left.path.cmp(&right.path));
+    if !report.steps.iter().any(|step| step.kind.reads_files()) {
+        report.steps.push(StepReport::new("rebuild", StepKind::Sync));
+    }
+    let step = report.steps.iter_mut().rfind(|step| step.kind.reads_files()).expect("there is one by now");
+    for file in removed {
+        step.record(file);
+    }
+    step.sort_files();
 }

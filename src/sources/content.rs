@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
+/// What a listing tells of a file. It costs no reading, and changes whenever the file is written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     pub size: u64,
@@ -18,7 +19,8 @@ pub struct Fingerprint {
 }
 
 impl Fingerprint {
-    /// Also says whether the path is a folder, whose size is the sum and whose time is the newest of its files.
+    /// Looks at a path, and also says whether it is a folder. That has the sum of its files' sizes, and their newest
+    /// time.
     pub fn of(path: &Path) -> io::Result<(Self, bool)> {
         let modified =
             |metadata: &Metadata| metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
@@ -39,20 +41,20 @@ impl Fingerprint {
         Ok((sum, true))
     }
 
-    /// Nothing is younger than no time, not even a file from the future.
+    /// Whether the file was modified within this time. For a time of zero it never was, even if its clock is ahead.
     pub fn is_younger_than(&self, age: Duration) -> bool {
         let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128;
         !age.is_zero() && now() - i128::from(self.modified) < age.as_nanos() as i128
     }
 
-    /// For one path, whether the content can be taken to be the same.
-    pub fn vouches_for(&self, other: &Self) -> bool {
+    /// Whether a path that had the other fingerprint, and has this one now, can be taken to have the same content.
+    pub fn matches(&self, other: &Self) -> bool {
         self.size == other.size && self.etag == other.etag && (self.etag.is_some() || self.modified == other.modified)
     }
 }
 
-/// BLAKE3.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The BLAKE3 hash of a file's content, which tells whether two files are the same.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Digest(pub [u8; 32]);
 
@@ -69,6 +71,7 @@ impl Read for Ticking<'_, '_> {
 }
 
 impl Digest {
+    /// Reads a file, or all files in a folder.
     pub fn of(path: &Path, is_folder: bool, tick: &mut Tick) -> io::Result<Self> {
         let mut hasher = blake3::Hasher::new();
         if !is_folder {
@@ -95,6 +98,7 @@ impl Digest {
         hasher.update(relative_path).update(&[0]).update(&size.to_le_bytes());
     }
 
+    /// Parses the form that rows store.
     pub fn from_hex(hex: &str) -> Option<Self> {
         blake3::Hash::from_hex(hex).ok().map(Self::from)
     }

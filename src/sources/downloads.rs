@@ -13,15 +13,16 @@ use tempfile::TempPath;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::objects::{Place, REQUESTS_AT_ONCE};
-use super::{Archive, Location, SourceFile, is_uri};
+use super::{Archive, Location, SourceFile};
 use crate::error::{Error, Result};
 use crate::runtime::{block_on, check_interrupt};
-use crate::storage::patiently;
+use crate::storage::{Medium, with_retries};
 
 /// An object counts as at least one, and a larger one than this is fetched alone.
 const BUDGET_MIB: u32 = 512;
 const POLL: Duration = Duration::from_millis(50);
 
+/// Why there is no copy of an object.
 #[derive(Clone)]
 pub enum Unavailable {
     /// It is no longer what was listed.
@@ -31,6 +32,7 @@ pub enum Unavailable {
 
 type Copy<'a> = (Result<TempPath, Unavailable>, SemaphorePermit<'a>);
 
+/// The local copies of the objects among some files.
 pub struct Downloads<'a> {
     archive: &'a Archive,
     files: &'a [&'a SourceFile],
@@ -40,6 +42,7 @@ pub struct Downloads<'a> {
 }
 
 impl<'a> Downloads<'a> {
+    /// Fetches the objects in the background for as long as `work` takes.
     pub fn during<T>(
         archive: &Archive,
         files: &[&SourceFile],
@@ -64,11 +67,13 @@ impl<'a> Downloads<'a> {
 
     fn uri(&self, position: usize) -> Option<String> {
         let path = &self.files[position].path;
-        (is_uri(path) || is_uri(self.archive.root.as_str()) && !path.starts_with('/'))
-            .then(|| self.archive.root.resolve(path))
+        match self.archive.root.medium_of(path) {
+            Medium::Disk => None,
+            Medium::ObjectStore => Some(self.archive.root.resolve(path)),
+        }
     }
 
-    /// Waits for the file if it is an object.
+    /// Says where a worker finds a file. For an object, it waits until the copy is there.
     pub fn locate(&self, position: usize) -> Result<Location, Unavailable> {
         let file = self.files[position];
         let Some(uri) = self.uri(position) else { return Ok(Location::Local(self.archive.address(file))) };
@@ -90,6 +95,7 @@ impl<'a> Downloads<'a> {
         self.copies.lock().expect("not poisoned").remove(&position);
     }
 
+    /// Stops fetching, and lets go whoever waits for a copy.
     pub fn cancel(&self) {
         self.cancelled.store(true, Ordering::Relaxed);
     }
@@ -108,15 +114,16 @@ impl<'a> Downloads<'a> {
             (position, place, listed, room.expect("never closed"))
         });
         let fetching = admitted.for_each_concurrent(REQUESTS_AT_ONCE, |(position, place, listed, room)| async move {
-            let copy = patiently(|| fetch(place, listed.etag.as_deref())).await.unwrap_or_else(|error| match error {
-                object_store::Error::NotFound { .. } | object_store::Error::Precondition { .. } => {
-                    Err(Unavailable::Changed)
-                }
-                error => Err(Unavailable::Failed(Failure::new(
-                    FailureKind::Unreadable,
-                    format!("it cannot be fetched: {}", Error::from(error)),
-                ))),
-            });
+            let copy =
+                with_retries(|| fetch(place, listed.etag.as_deref())).await.unwrap_or_else(|error| match error {
+                    object_store::Error::NotFound { .. } | object_store::Error::Precondition { .. } => {
+                        Err(Unavailable::Changed)
+                    }
+                    error => Err(Unavailable::Failed(Failure::new(
+                        FailureKind::Unreadable,
+                        format!("it cannot be fetched: {}", Error::from(error)),
+                    ))),
+                });
             self.copies.lock().expect("not poisoned").insert(position, (copy, room));
             self.arrived.notify_all();
         });

@@ -7,14 +7,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::{Warning, WarningKind};
 
 use super::pattern::Part;
 use super::{Fingerprint, Listing, Pattern, Presence, Root, Search, SourceFile};
 use crate::error::{Error, Result};
 
+/// A folder with one of these files is a Zarr store.
 pub const STORE_MARKS: [&str; 4] = ["zarr.json", ".zgroup", ".zarray", ".zmetadata"];
 
+/// Adds the files that a pattern matches to a listing, with warnings about near misses.
 pub fn list(pattern: &Pattern, search: &Search, root: &Root, listing: &mut Listing) -> Result<()> {
     let folder = Path::new(&pattern.folder);
     if fs::metadata(folder).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
@@ -26,11 +28,12 @@ pub fn list(pattern: &Pattern, search: &Search, root: &Root, listing: &mut Listi
         let (count, example) = (walk.other_case.len(), root.relative(example));
         let message =
             format!("the pattern misses {count} file(s) only by letter case, such as {example}; [nN] matches both");
-        listing.warnings.push(Warning::new("letter_case", message));
+        listing.warnings.push(Warning::new(WarningKind::LetterCase, message));
     }
     Ok(())
 }
 
+/// The error for a folder that a pattern needs.
 pub fn missing_folder(folder: &str) -> Error {
     Error::stopped(format!("the folder {folder} does not exist"))
         .hint("check the path and the mount, or set `optional: true` if the folder may be absent")
@@ -42,6 +45,7 @@ fn printable(name: &OsStr) -> String {
     name.to_str().map_or_else(|| name.as_bytes().utf8_chunks().map(chunk).collect(), String::from)
 }
 
+/// Looks at one path. What keeps it from that becomes the file's failure.
 pub fn describe(path: PathBuf, root: &Root) -> SourceFile {
     let found = Fingerprint::of(&path);
     SourceFile {
@@ -116,7 +120,7 @@ impl Walk<'_> {
                 return Err(missing_folder(&path.display().to_string()));
             } else if dangles && !accepted && descends && parts[0].accepts(&name, false) {
                 let message = format!("the link {} leads nowhere, so no file behind it is listed", path.display());
-                self.listing.warnings.push(Warning::new("dangling_link", message));
+                self.listing.warnings.push(Warning::new(WarningKind::DanglingLink, message));
             } else if !is_folder && rest.is_empty() && accepted {
                 self.listing.files.push(describe(path, self.root));
             } else if !is_folder && rest.is_empty() && part.differs_only_in_case(&name) {
@@ -132,7 +136,7 @@ impl Walk<'_> {
                 } else if accepted && matches!(part, Part::Name { glob: None, .. }) {
                     let message =
                         format!("{} is a folder, not a file; \"{name}/*\" takes the files in it", path.display());
-                    self.listing.warnings.push(Warning::new("folder_not_file", message));
+                    self.listing.warnings.push(Warning::new(WarningKind::FolderNotFile, message));
                 }
                 if descends && parts[0].accepts(&name, false) {
                     self.folder(&path, parts)?;

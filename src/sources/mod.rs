@@ -13,15 +13,16 @@ use std::ffi::OsString;
 
 pub use content::{Digest, Fingerprint, Tick};
 pub use downloads::{Downloads, Unavailable};
-use ndkeep_decode::failure::{Failure, Warning};
+use ndkeep_decode::failure::Failure;
+use ndkeep_decode::warning::{Warning, WarningKind};
 use objects::Buckets;
 pub use pattern::Pattern;
 pub use remote_folder::RemoteFolder;
-pub use root::{Root, is_uri};
+pub use root::Root;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
-use crate::storage::StorageOptions;
+use crate::storage::{Medium, StorageOptions};
 
 /// A file, or a Zarr store, as it was when listed.
 pub struct SourceFile {
@@ -47,11 +48,13 @@ pub enum Location {
 }
 
 impl SourceFile {
+    /// The last part of its path.
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)
     }
 }
 
+/// The files that a search has found.
 #[derive(Default)]
 pub struct Listing {
     /// Sorted by path, each once.
@@ -59,6 +62,7 @@ pub struct Listing {
     pub warnings: Vec<Warning>,
 }
 
+/// Whether something is at a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Presence {
     There,
@@ -91,44 +95,52 @@ pub struct Archive {
 }
 
 impl Archive {
+    /// Connects to nothing until a file in an object store is asked for.
     pub fn new(root: Root, options: StorageOptions) -> Self {
         Self { root, buckets: Buckets::new(options) }
     }
 
-    /// A folder that is missing or cannot be listed is an error, unless the search excuses it.
+    /// Finds the files of a search. A folder that is missing or cannot be listed is an error, unless the search excuses
+    /// it.
     pub fn list(&self, search: &Search) -> Result<Listing> {
         let Search { patterns, paths, optional, .. } = *search;
         let mut listing = Listing::default();
         for pattern in patterns {
             let before = listing.files.len();
-            if is_uri(&pattern.folder) {
-                listing.files.extend(self.buckets.list(pattern, search, &self.root)?);
-            } else {
-                local::list(pattern, search, &self.root, &mut listing)?;
+            match Medium::of(&pattern.folder) {
+                Medium::Disk => local::list(pattern, search, &self.root, &mut listing)?,
+                Medium::ObjectStore => listing.files.extend(self.buckets.list(pattern, search, &self.root)?),
             }
             if let Some(name) = pattern.literal().filter(|_| !optional && listing.files.len() == before) {
-                listing.warnings.push(Warning::new("no_such_file", format!("{} has no file {name}", pattern.folder)));
+                listing
+                    .warnings
+                    .push(Warning::new(WarningKind::NoSuchFile, format!("{} has no file {name}", pattern.folder)));
             }
         }
-        let (uris, paths): (Vec<_>, Vec<_>) =
-            paths.iter().map(|path| self.root.resolve(path)).partition(|path| is_uri(path));
-        listing.files.extend(paths.into_iter().map(|path| local::describe(path.into(), &self.root)));
+        let mut uris = Vec::new();
+        for location in paths.iter().map(|path| self.root.resolve(path)) {
+            match Medium::of(&location) {
+                Medium::Disk => listing.files.push(local::describe(location.into(), &self.root)),
+                Medium::ObjectStore => uris.push(location),
+            }
+        }
         listing.files.extend(self.buckets.describe(&uris, &self.root)?);
         listing.files.sort_unstable_by(|left, right| left.path.cmp(&right.path));
         listing.files.dedup_by(|left, right| left.path == right.path);
         Ok(listing)
     }
 
-    /// The absolute path or URI.
+    /// The absolute path or URI of a file.
     pub fn address(&self, file: &SourceFile) -> OsString {
         file.raw_path.as_deref().cloned().unwrap_or_else(|| self.root.resolve(&file.path).into())
     }
 
     /// What a stored path names at this moment.
     pub fn presence(&self, path: &str) -> Presence {
-        match self.root.resolve(path) {
-            uri if is_uri(&uri) => self.buckets.presence(&uri),
-            path => local::presence(path.as_ref()),
+        let location = self.root.resolve(path);
+        match Medium::of(&location) {
+            Medium::Disk => local::presence(location.as_ref()),
+            Medium::ObjectStore => self.buckets.presence(&location),
         }
     }
 
@@ -140,12 +152,13 @@ impl Archive {
 
     /// Whether a file is still what the listing saw.
     pub fn is_as_listed(&self, file: &SourceFile) -> bool {
-        let now = match self.root.resolve(&file.path) {
-            uri if is_uri(&uri) => self.buckets.describe(&[uri], &self.root).ok().and_then(|mut found| found.pop()),
-            _ => Some(local::describe(self.address(file).into(), &self.root)),
+        let location = self.root.resolve(&file.path);
+        let now = match Medium::of(&location) {
+            Medium::Disk => Some(local::describe(self.address(file).into(), &self.root)),
+            Medium::ObjectStore => {
+                self.buckets.describe(&[location], &self.root).ok().and_then(|mut found| found.pop())
+            }
         };
-        now.is_some_and(
-            |now| matches!((&now.fingerprint, &file.fingerprint), (Ok(now), Ok(then)) if now.vouches_for(then)),
-        )
+        now.is_some_and(|now| matches!((&now.fingerprint, &file.fingerprint), (Ok(now), Ok(then)) if now.matches(then)))
     }
 }

@@ -15,8 +15,10 @@ use crate::error::{Error, Result};
 use crate::runtime::{block_on, check_interrupt};
 use crate::storage::{Bucket, Depth, Listed, StorageOptions};
 
+/// For look-ups and downloads alike.
 pub const REQUESTS_AT_ONCE: usize = 16;
 
+/// The connections to the buckets that a recipe's files are in.
 pub struct Buckets {
     pub options: StorageOptions,
     connected: Mutex<HashMap<String, Arc<Bucket>>>,
@@ -31,10 +33,12 @@ pub struct Place {
 }
 
 impl Buckets {
+    /// Connects to a bucket only when it is first needed.
     pub fn new(options: StorageOptions) -> Self {
         Self { options, connected: Mutex::default() }
     }
 
+    /// Finds the bucket and the key of a URI.
     pub fn place(&self, uri: &str) -> Result<Place> {
         let authority = uri.find("://").map_or(0, |end| end + 3);
         let (bucket, key) = uri.split_at(uri[authority..].find('/').map_or(uri.len(), |slash| authority + slash));
@@ -46,6 +50,7 @@ impl Buckets {
         Ok(Place { bucket: connected[bucket].clone(), bucket_uri: bucket.into(), path })
     }
 
+    /// The objects and Zarr stores that a pattern matches.
     pub fn list(&self, pattern: &Pattern, search: &Search, root: &Root) -> Result<Vec<SourceFile>> {
         let place = self.place(&pattern.folder)?;
         let mut walk = Walk { place: &place, pattern, search, root, files: Vec::new(), empty_objects: Vec::new() };
@@ -53,6 +58,7 @@ impl Buckets {
         walked.map_err(|error| error.context(format_args!("{} cannot be listed", pattern.folder)))
     }
 
+    /// Looks up the objects or Zarr stores at these URIs. One that is missing gets a failure.
     pub fn describe(&self, uris: &[String], root: &Root) -> Result<Vec<SourceFile>> {
         let places = uris.iter().map(|uri| self.place(uri)).collect::<Result<Vec<_>>>()?;
         if places.is_empty() {
@@ -73,6 +79,7 @@ impl Buckets {
         uris.iter().zip(found).map(describe).collect()
     }
 
+    /// Whether an object, or a prefix with objects, is there at this moment.
     pub fn presence(&self, uri: &str) -> Presence {
         match self.place(uri).map(|place| block_on(place.find())) {
             Ok(Ok(Some(_))) => Presence::There,

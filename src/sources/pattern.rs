@@ -5,6 +5,7 @@ use globset::{GlobBuilder, GlobMatcher};
 use super::Root;
 use crate::error::{Error, Result};
 
+/// A glob from a recipe, divided into the folder to start at and a part for each level below it.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     /// The absolute folder or URI before the first wildcard.
@@ -12,6 +13,7 @@ pub struct Pattern {
     pub parts: Vec<Part>,
 }
 
+/// One level of a pattern.
 #[derive(Clone, Debug)]
 pub enum Part {
     /// `**`
@@ -27,6 +29,7 @@ fn has_wildcard(part: &str) -> bool {
 }
 
 impl Pattern {
+    /// Parses a glob. A relative one starts from the root.
     pub fn new(text: &str, root: &Root) -> Result<Self> {
         if text.trim().is_empty() {
             return Err(Error::usage("the pattern is empty").hint("write a glob such as \"incoming/*.nc\""));
@@ -134,7 +137,7 @@ impl Part {
         })
     }
 
-    /// Wildcards pass over names that start with a dot, unless `hidden`.
+    /// Whether a name matches. Wildcards pass over names that start with a dot, unless `hidden`.
     pub fn accepts(&self, name: &str, hidden: bool) -> bool {
         let visible = hidden || !name.starts_with('.');
         match self {
@@ -146,8 +149,68 @@ impl Part {
         }
     }
 
+    /// Whether a name would match if letter case did not count.
     pub fn differs_only_in_case(&self, name: &str) -> bool {
         let Self::Name { text, glob } = self else { return false };
         !name.starts_with('.') && glob.as_ref().map_or(text.eq_ignore_ascii_case(name), |glob| glob[1].is_match(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn root() -> Root {
+        Root::new("/archive")
+    }
+
+    #[test]
+    fn a_pattern_covers_what_a_shell_would_list() {
+        for (text, location, is_covered) in [
+            ("in/*.nc", "/archive/in/a.nc", true),
+            ("in/*.nc", "/archive/in/x/a.nc", false),
+            ("in/*.nc", "/archive/inner/a.nc", false),
+            ("in/*.nc", "/archive/in/A.NC", false),
+            ("in/*.nc", "/archive/in/.a.nc", false),
+            ("in/.*.nc", "/archive/in/.a.nc", true),
+            ("in/**/*.nc", "/archive/in/a.nc", true),
+            ("in/**/*.nc", "/archive/in/x/y/a.nc", true),
+            ("in/**/*.nc", "/archive/in/.git/a.nc", false),
+            ("in/**", "/archive/in/x/a", true),
+            ("{R,D}?.nc", "/archive/D1.nc", true),
+            ("../other/./*", "/other/a", true),
+            ("s3://bucket/in/*", "s3://bucket/in/a", true),
+            ("s3://bucket/*", "s3://bucket2/a", false),
+        ] {
+            assert_eq!(Pattern::new(text, &root()).unwrap().covers(location), is_covered, "{text} on {location}");
+        }
+    }
+
+    #[test]
+    fn an_exclusion_takes_names_anywhere_and_folders_whole() {
+        for (text, location, is_excluded) in [
+            ("*_tmp.nc", "/archive/x/y/a_tmp.nc", true),
+            ("*_tmp.nc", "/archive/.hidden/.a_tmp.nc", true),
+            ("archive", "/archive/a.nc", false),
+            ("in/old", "/archive/in/old/x/a.nc", true),
+            ("in/old", "/archive/in/older/a.nc", false),
+        ] {
+            let exclusion = Pattern::exclusion(text, &root()).unwrap();
+            assert_eq!(exclusion.excludes(location), is_excluded, "{text} on {location}");
+        }
+    }
+
+    #[test]
+    fn a_folder_is_excused_only_if_all_in_it_is_excluded() {
+        let excuses = |text| Pattern::exclusion(text, &root()).unwrap().excludes_folder("/archive/locked");
+        assert!(excuses("locked/**"));
+        assert!(!excuses("locked/*.nc"));
+    }
+
+    #[test]
+    fn a_slip_is_refused_with_a_remedy() {
+        for text in [" ", r"in\*.nc", "*/../a", "in/**.nc", "in/[a.nc"] {
+            assert!(Pattern::new(text, &root()).unwrap_err().hint.is_some(), "{text}");
+        }
     }
 }

@@ -13,10 +13,11 @@ use super::objects::{Buckets, Place};
 use super::{Digest, Fingerprint, Tick};
 use crate::error::Error;
 use crate::runtime::block_on;
-use crate::storage::{StorageOptions, patiently};
+use crate::storage::{StorageOptions, with_retries};
 
 const PIECE_BYTES: u64 = 16 << 20;
 
+/// The objects under one prefix, as they were when it was opened.
 pub struct RemoteFolder {
     place: Place,
     /// By key within the store.
@@ -26,6 +27,7 @@ pub struct RemoteFolder {
 }
 
 impl RemoteFolder {
+    /// Lists the objects.
     pub fn open(uri: &str, options: &StorageOptions) -> io::Result<Self> {
         ndkeep_decode::secrets::register(options);
         let place = Buckets::new(options.clone()).place(uri).map_err(io::Error::other)?;
@@ -38,24 +40,27 @@ impl RemoteFolder {
         Ok(Self { place, members, fault: OnceLock::new() })
     }
 
+    /// What a listing would have said about it.
     pub fn fingerprint(&self) -> Fingerprint {
         Fingerprint::of_objects(&self.members.values().cloned().collect::<Vec<_>>())
     }
 
+    /// Each object's key within the store, with its size.
     pub fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
         self.members.iter().map(|(key, object)| (key.as_str(), object.size))
     }
 
+    /// Reads a range of one object.
     pub fn fetch(&self, key: &str, range: Range<u64>) -> io::Result<Bytes> {
         let object =
             self.members.get(key).filter(|object| range.end <= object.size).ok_or(io::ErrorKind::UnexpectedEof)?;
-        let fetched = block_on(patiently(|| self.place.bucket.store.get_range(&object.location, range.clone())));
+        let fetched = block_on(with_retries(|| self.place.bucket.store.get_range(&object.location, range.clone())));
         let bytes =
             fetched.map_err(|error| io::Error::other(self.fault.get_or_init(|| Error::from(error).message).clone()))?;
         if bytes.len() as u64 == range.end - range.start { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 
-    /// The same as for a copy on a disk.
+    /// Reads all objects, and gives the digest that a copy on a disk would have.
     pub fn digest(&self, tick: &mut Tick) -> io::Result<Digest> {
         let mut hasher = blake3::Hasher::new();
         for (key, size) in self.sizes() {
@@ -68,6 +73,7 @@ impl RemoteFolder {
         Ok(hasher.finalize().into())
     }
 
+    /// The failure of the first request that went wrong, if one did.
     pub fn fault(&self) -> Option<Failure> {
         self.fault.get().map(|message| io::Error::other(message.clone()).into())
     }

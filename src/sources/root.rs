@@ -1,12 +1,10 @@
 //! The folder or URI that relative paths start from.
 
+use crate::storage::{Medium, is_uri};
+
+/// An absolute folder or URI, from which paths are made absolute and to which they are made relative.
 #[derive(Clone, Debug)]
 pub struct Root(String);
-
-pub fn is_uri(path: &str) -> bool {
-    path.split_once("://")
-        .is_some_and(|(scheme, _)| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+'))
-}
 
 impl Root {
     /// Takes an absolute path or a URI.
@@ -16,10 +14,24 @@ impl Root {
 
     /// The one spelling of this place, with its links resolved.
     pub fn canonical(&self) -> Self {
-        let resolved = (!is_uri(&self.0)).then(|| std::fs::canonicalize(&self.0).ok()).flatten();
+        let resolved = match self.medium() {
+            Medium::Disk => std::fs::canonicalize(&self.0).ok(),
+            Medium::ObjectStore => None,
+        };
         resolved.and_then(|path| path.to_str().map(Self::new)).unwrap_or_else(|| self.clone())
     }
 
+    /// Whether the root is on a disk or in an object store.
+    pub fn medium(&self) -> Medium {
+        Medium::of(&self.0)
+    }
+
+    /// Where a stored path leads, without the cost of resolving it.
+    pub fn medium_of(&self, path: &str) -> Medium {
+        if path.starts_with('/') || is_uri(path) { Medium::of(path) } else { self.medium() }
+    }
+
+    /// The root as rows record it.
     pub fn as_str(&self) -> &str {
         &self.0
     }

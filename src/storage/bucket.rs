@@ -10,17 +10,19 @@ use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::{self, Path};
 use object_store::{ObjectMeta, ObjectStore};
 
-use super::patient::Patience;
-use super::{StorageOptions, connect_with, parameters, patiently};
+use super::retries::AddRetries;
+use super::{StorageOptions, connect_with, parameters, with_retries};
 use crate::error::Result;
 
 const PAGE_KEYS: usize = 1000;
 
+/// A connection to one bucket.
 pub struct Bucket {
     pub store: Arc<dyn ObjectStore>,
     pages: Option<Arc<dyn PaginatedListStore>>,
 }
 
+/// What a listing has found.
 #[derive(Default)]
 pub struct Listed {
     pub objects: Vec<ObjectMeta>,
@@ -29,6 +31,7 @@ pub struct Listed {
     pub odd_keys: Vec<String>,
 }
 
+/// How far below a prefix a listing goes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
     OneLevel,
@@ -36,7 +39,7 @@ pub enum Depth {
 }
 
 impl Bucket {
-    /// Takes a URI such as `s3://bucket`.
+    /// Connects to a URI such as `s3://bucket`.
     pub fn connect(uri: &str, options: &StorageOptions) -> Result<Self> {
         let catcher = Arc::new(PageCatcher::default());
         let parameters = ObjectStoreParams { object_store_wrapper: Some(catcher.clone()), ..parameters(uri, options) };
@@ -45,6 +48,7 @@ impl Bucket {
         Ok(Self { store: store.inner.clone(), pages: catcher.0.get().cloned() })
     }
 
+    /// Lists what is under a prefix, going on past the keys that the client cannot name.
     pub async fn list(&self, prefix: &Path, depth: Depth) -> object_store::Result<Listed> {
         let Some(pages) = &self.pages else { return self.list_without_pages(prefix, depth).await };
         let prefix = (!prefix.is_root()).then(|| format!("{prefix}/"));
@@ -54,7 +58,7 @@ impl Bucket {
         let mut listed = Listed::default();
         loop {
             next.max_keys = Some(page_keys);
-            match patiently(|| pages.list_paginated(prefix.as_deref(), next.clone())).await {
+            match with_retries(|| pages.list_paginated(prefix.as_deref(), next.clone())).await {
                 Ok(page) => {
                     listed.objects.extend(page.result.objects);
                     listed.prefixes.extend(page.result.common_prefixes);
@@ -111,7 +115,7 @@ impl std::fmt::Debug for PageCatcher {
 
 impl WrappingObjectStore for PageCatcher {
     fn wrap(&self, prefix: &str, original: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {
-        Patience.wrap(prefix, original)
+        AddRetries.wrap(prefix, original)
     }
 
     fn wrap_paginated(&self, _: &str, original: Arc<dyn PaginatedListStore>) -> Option<Arc<dyn PaginatedListStore>> {

@@ -1,4 +1,7 @@
 //! Turns the errors of disks, object stores and Lance into messages with a remedy.
+//!
+//! Lance and the S3 client hand some causes on as text alone. This is the only file that looks at such text, and it
+//! gives the others enums and flags.
 
 use std::sync::LazyLock;
 
@@ -41,6 +44,7 @@ fn storage_error(error: impl ToString) -> Error {
     }
 }
 
+/// The error for a failed operation on a path, with a remedy where the cause is a known one.
 pub fn disk_error(path: &std::path::Path, error: std::io::Error) -> Error {
     storage_error(format!("{}: {error}", path.display()))
 }
@@ -55,4 +59,32 @@ impl From<object_store::Error> for Error {
     fn from(error: object_store::Error) -> Self {
         storage_error(error)
     }
+}
+
+/// The ways in which Lance fails to read rows that it can read in smaller batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ReadFault {
+    /// The rows span pages that differ in whether a variable is ever absent.
+    UnevenPages,
+    /// The rows have 2 GiB of text in one field.
+    TooMuchText,
+}
+
+impl ReadFault {
+    /// Which of them an error is, if any.
+    pub fn of(error: &lance_core::Error) -> Option<Self> {
+        let message = error.to_string();
+        if message.contains("Incorrect number of nulls for StructArray") {
+            Some(Self::UnevenPages)
+        } else if message.contains("Offset overflow") {
+            Some(Self::TooMuchText)
+        } else {
+            None
+        }
+    }
+}
+
+/// Whether a request has failed while its reply's body arrived, which the client does not try again.
+pub fn is_cut_short(error: &object_store::Error) -> bool {
+    matches!(error, object_store::Error::Generic { .. }) && error.to_string().contains("body")
 }

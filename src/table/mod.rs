@@ -1,5 +1,15 @@
 //! The Lance table: its layout, and everything that reads or changes it.
 //!
+//! | Folder | Its job |
+//! |---|---|
+//! | `layout` | How datasets become fields and back: names, types, stats and source details. It touches no file |
+//! | `store` | The table's files, on a disk or in an object store: manifests, tags, checksums, spares and leases |
+//! | `read` | One version of the table, a [`Snapshot`]: scans, filters, and the [`Ledger`] of its keys |
+//! | `write` | The [`Writer`], which turns datasets into data files, and the [`Table`], which commits them |
+//! | `ops` | A file for each verb that works on a whole table |
+//!
+//! Each folder may use those above it in this list, and none below it.
+//!
 //! Every commit is a compare-and-swap on the version that it was prepared for. Whoever loses a race looks at
 //! the table again and decides again, so Lance never merges two writers' work.
 
@@ -8,52 +18,30 @@ mod ops;
 mod read;
 mod store;
 mod write;
+
+pub use layout::note::Note;
+pub use layout::options::{Casting, Compression, TableOptions};
 pub use layout::schema::SchemaChange;
-pub use layout::source::Source;
-pub use ops::cleanup::CleanupOptions;
-pub use ops::compact::CompactOptions;
+pub use layout::source::{Origin, Source};
+pub use ops::cleanup::{Cleaned, CleanupOptions, CleanupPlan, Freed};
+pub use ops::compact::{CompactOptions, Compacted, CompactionPlan};
+pub use ops::delete::Deleted;
+pub use ops::import::{Import, ImportMode};
 pub use ops::mend::Mended;
 pub use ops::restore::Restored;
+pub use ops::tag::Tagged;
 pub use ops::verify::{Findings, Problem};
-pub use read::history::History;
+pub use read::history::{History, HistoryEntry};
 pub use read::ledger::{Entry, Ledger};
-pub use read::overview::Range;
+pub use read::overview::{Extent, Overview, Range, VariableOverview};
 pub use read::predicate::Predicate;
 pub use read::salvage::Salvage;
 pub use read::scan::{Detail, Query, Scan};
 pub use read::snapshot::{Address, Snapshot};
-pub use read::sql::check_syntax;
+pub use read::sql::{Reference, check_syntax};
 pub use store::Store;
 pub use store::tags::tag_name;
-pub use write::commit::Note;
-pub use write::handle::Table;
-pub use write::writer::Writer;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Casting {
-    Exact,
-    Safe,
-    Widen,
-    Rescue,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Compression {
-    Zstd,
-    Lz4,
-    None,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct TableOptions {
-    pub max_fields: usize,
-    pub stats: bool,
-    pub compression: Compression,
-    pub casting: Casting,
-}
-
-impl Default for TableOptions {
-    fn default() -> Self {
-        Self { max_fields: 20_000, stats: true, compression: Compression::Zstd, casting: Casting::Widen }
-    }
-}
+pub use write::fit::Fit;
+pub use write::handle::{Attempt, Table};
+pub use write::trial::Trial;
+pub use write::writer::{Refit, Writer};

@@ -7,6 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use super::process::POLL;
 use crate::error::Result;
 
+/// The queue between the threads that do jobs and the one that takes their results.
 pub struct Ordered<'a, T> {
     state: Mutex<State<T>>,
     room: Condvar,
@@ -25,6 +26,7 @@ struct State<T> {
 }
 
 impl<'a, T> Ordered<'a, T> {
+    /// A queue for the jobs `0..jobs`, whose waiting results may take `budget` bytes.
     pub fn new(jobs: usize, budget: usize, abandoned: &'a AtomicBool) -> Self {
         let state = Mutex::new(State { head: 0, results: VecDeque::new(), bytes: 0 });
         Self { state, room: Condvar::new(), ready: Condvar::new(), jobs, budget, abandoned }
@@ -34,6 +36,7 @@ impl<'a, T> Ordered<'a, T> {
         self.state.lock().expect("not poisoned")
     }
 
+    /// The number of a job that nobody has taken yet, unless the work has been abandoned.
     pub fn next_job(&self) -> Option<usize> {
         let mut state = self.lock();
         let job = state.head + state.results.len();

@@ -4,7 +4,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use ndkeep_decode::dataset::Dataset;
 use ndkeep_decode::extract::shaping::Shaping;
@@ -14,22 +14,34 @@ use super::ordered::Ordered;
 use super::process::Process;
 use super::protocol::{self, Ending, Job, PART_PREFIX_BYTES, Request};
 use crate::error::Result;
-use crate::sources::Digest;
+use crate::recipe::Read;
+use crate::sources::{Digest, SourceFile};
 
 const QUEUED_BYTES: usize = 64 << 20;
 
+/// What a worker says about a file: its parts, and then its end.
 pub enum Event {
-    Part {
-        dataset: Dataset,
-        digest: Digest,
-        part: u32,
-        /// Whether the parts so far hold all that the file has for them.
-        is_complete: bool,
+    Part(Part),
+    /// Comes once for each file. Unless it is `Done`, the parts before it are void.
+    End {
+        ending: Ending,
+        /// How long the worker took, without any wait for the run.
+        time: Duration,
     },
-    /// Comes once for each job, after its parts. Unless it is `Done`, those parts are void.
-    End(Ending),
 }
 
+/// One row of a file. Only a split file has several.
+pub struct Part {
+    pub dataset: Dataset,
+    /// Of the whole file.
+    pub digest: Digest,
+    /// From 0.
+    pub number: u32,
+    /// Whether the parts so far hold all that the file has for them.
+    pub is_complete: bool,
+}
+
+/// The worker processes of one command.
 pub struct Pool {
     plugin_folders: Vec<PathBuf>,
     /// Started when first needed, and kept for the whole run.
@@ -38,34 +50,51 @@ pub struct Pool {
 }
 
 impl Pool {
+    /// A pool of up to `size` workers, of which none is started yet.
     pub fn new(size: usize, plugin_folders: Vec<PathBuf>) -> Self {
         Self { plugin_folders, processes: (0..size.max(1)).map(|_| None).collect(), abandoned: Arc::default() }
     }
 
+    /// Asks a worker which plugins it has loaded.
     pub fn plugins(&mut self) -> Result<Vec<PluginInfo>> {
         let process = self.processes[0].take();
         let process = process.map_or_else(|| Process::start(&self.plugin_folders, self.abandoned.clone()), Ok)?;
         Ok(self.processes[0].insert(process).plugins.clone())
     }
 
-    /// Does the jobs `0..count`. An error from `consume` ends the workers at once.
-    pub fn run(
+    /// Does a job for each file. An error from `consume` ends the workers at once.
+    pub(super) fn run(
         &mut self,
-        count: usize,
-        (shaping, timeout): (&Shaping, Duration),
-        job: impl Fn(usize) -> Result<Job, Ending> + Sync,
+        files: &[&SourceFile],
+        read: &Read,
+        make_job: impl Fn(usize) -> Result<Job, Ending> + Sync,
         mut consume: impl FnMut(usize, Event) -> Result<()>,
     ) -> Result<()> {
-        let (folders, abandoned) = (&self.plugin_folders, &self.abandoned);
-        let queue = Ordered::new(count, QUEUED_BYTES, abandoned);
+        let abandoned = &self.abandoned;
+        let queue = Ordered::new(files.len(), QUEUED_BYTES, abandoned);
+        let step = tracing::Span::current();
         let result = std::thread::scope(|scope| {
-            for process in self.processes.iter_mut().take(count) {
-                let mut lane = Lane { process, queue: &queue, folders, abandoned, shaping, timeout, shaped: false };
-                let job = &job;
+            for process in self.processes.iter_mut().take(files.len()) {
+                let mut lane = Lane {
+                    process,
+                    queue: &queue,
+                    plugin_folders: &self.plugin_folders,
+                    abandoned,
+                    shaping: &read.shaping,
+                    timeout: read.timeout,
+                    has_sent_shaping: false,
+                    waited: Duration::ZERO,
+                };
+                let step = &step;
+                let make_job = &make_job;
                 scope.spawn(move || {
                     while let Some(index) = lane.queue.next_job() {
-                        let ending = job(index).map_or_else(Ok, |job| lane.run(index, job));
-                        lane.queue.push(index, ending.map(Event::End), 0, true);
+                        let _span = tracing::debug_span!(parent: step, "file", path = %files[index].path).entered();
+                        let end = match make_job(index) {
+                            Ok(job) => lane.run(index, job),
+                            Err(ending) => Ok(Event::End { ending, time: Duration::ZERO }),
+                        };
+                        lane.queue.push(index, end, 0, true);
                     }
                 });
             }
@@ -93,38 +122,48 @@ impl Drop for Abandon<'_> {
 struct Lane<'a> {
     process: &'a mut Option<Process>,
     queue: &'a Ordered<'a, Result<Event>>,
-    folders: &'a [PathBuf],
+    plugin_folders: &'a [PathBuf],
     abandoned: &'a Arc<AtomicBool>,
     shaping: &'a Shaping,
     timeout: Duration,
-    shaped: bool,
+    has_sent_shaping: bool,
+    /// For how long the current job has waited for room in the queue.
+    waited: Duration,
 }
 
 impl Lane<'_> {
-    fn run(&mut self, index: usize, job: Job) -> Result<Ending> {
+    /// Passes on the job's parts, and returns its end.
+    fn run(&mut self, index: usize, job: Job) -> Result<Event> {
         // A worker that died between two files is not the fault of either.
         let mut process = match self.process.take().and_then(|mut process| process.is_alive().then_some(process)) {
             Some(process) => process,
             None => {
-                self.shaped = false;
-                Process::start(self.folders, self.abandoned.clone())?
+                self.has_sent_shaping = false;
+                Process::start(self.plugin_folders, self.abandoned.clone())?
             }
         };
-        Ok(match self.converse(&mut process, index, job) {
+        let started = Instant::now();
+        self.waited = Duration::ZERO;
+        let answer = self.converse(&mut process, index, job);
+        let time = started.elapsed().saturating_sub(self.waited);
+        let ending = match answer {
             Ok(ending) => {
+                // A later crash must not quote what this file has caused.
+                process.take_last_lines();
                 *self.process = Some(process);
                 ending
             }
-            Err(error) => Ending::Failed(process.bury(&error, self.timeout)),
-        })
+            Err(error) => Ending::Failed(process.into_failure(&error, self.timeout)),
+        };
+        Ok(Event::End { ending, time })
     }
 
     fn converse(&mut self, process: &mut Process, index: usize, job: Job) -> io::Result<Ending> {
-        if !std::mem::replace(&mut self.shaped, true) {
+        if !std::mem::replace(&mut self.has_sent_shaping, true) {
             process.send(&Request::Shape(Box::new(self.shaping.clone())))?;
         }
         process.send(&Request::Do(job))?;
-        for part in 0.. {
+        for number in 0.. {
             let (tag, length) = loop {
                 process.allow(self.timeout);
                 let head = protocol::read_head(&mut process.answers)?;
@@ -135,13 +174,15 @@ impl Lane<'_> {
             if tag != protocol::PART {
                 return Ok(serde_json::from_slice(&protocol::read_payload(&mut process.answers, length)?)?);
             }
+            let waiting_since = Instant::now();
             self.queue.reserve(index, length);
+            self.waited += waiting_since.elapsed();
             // Time spent waiting for room is not the file's.
             process.allow(self.timeout);
             let event = protocol::read_payload(&mut process.answers, length).and_then(|payload| {
                 let dataset = process.decoder.decode(&payload.slice(PART_PREFIX_BYTES)).map_err(io::Error::other)?;
                 let digest = Digest(payload[..32].try_into().expect("32 bytes"));
-                Ok(Event::Part { dataset, digest, part, is_complete: payload[32..PART_PREFIX_BYTES] == [0; 8] })
+                Ok(Event::Part(Part { dataset, digest, number, is_complete: payload[32..PART_PREFIX_BYTES] == [0; 8] }))
             });
             self.queue.push(index, Ok(event.inspect_err(|_| self.queue.release(length))?), length, false);
         }

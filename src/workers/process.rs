@@ -5,7 +5,7 @@ use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -15,6 +15,7 @@ use ndkeep_decode::failure::{Failure, FailureKind};
 use ndkeep_decode::formats::PluginInfo;
 use tempfile::TempDir;
 
+use super::output::Output;
 use super::protocol::{self, Request};
 use super::watchdog::{SCRATCH_VARIABLE, TOO_MUCH_TEXT};
 use crate::error::{Error, Result};
@@ -28,6 +29,8 @@ pub struct Answers {
     socket: UnixStream,
     deadline: Option<Instant>,
     abandoned: Arc<AtomicBool>,
+    /// Emptied while we wait, or a worker that prints much would wait for us.
+    output: Output,
 }
 
 impl Read for Answers {
@@ -38,13 +41,14 @@ impl Read for Answers {
                 return Err(io::ErrorKind::TimedOut.into());
             }
             match self.socket.read(into) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {}
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.output.drain(),
                 result => return result,
             }
         }
     }
 }
 
+/// A running worker. Dropping this ends it.
 pub struct Process {
     child: Child,
     pub answers: BufReader<Answers>,
@@ -55,6 +59,7 @@ pub struct Process {
 }
 
 impl Process {
+    /// Starts a worker, and waits until it has loaded its plugins.
     pub fn start(plugin_folders: &[PathBuf], abandoned: Arc<AtomicBool>) -> Result<Self> {
         let unstartable = |error: io::Error| Error::stopped(format!("a worker process cannot be started: {error}"));
         let (ours, theirs) = UnixStream::pair().map_err(unstartable)?;
@@ -64,6 +69,7 @@ impl Process {
         // Most files need no temporary folder, so the lack of one is left for those that do to report.
         let scratch = TempDir::with_prefix("ndkeep-").ok();
         let settings = scratch.iter().flat_map(|folder| [("TMPDIR", folder.path()), (SCRATCH_VARIABLE, folder.path())]);
+        let (output, printed) = Output::new().map_err(unstartable)?;
         let child = Command::new(executable)
             .arg0("ndkeep")
             .args(["__worker", "--"])
@@ -73,20 +79,29 @@ impl Process {
             .env_remove(SCRATCH_VARIABLE)
             .envs(settings)
             .stdin(OwnedFd::from(theirs))
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
+            .stdout(printed.try_clone().map_err(unstartable)?)
+            .stderr(printed)
             .process_group(0)
             .spawn()
             .map_err(unstartable)?;
-        let answers = BufReader::with_capacity(1 << 16, Answers { socket: ours, deadline: None, abandoned });
+        let answers = BufReader::with_capacity(1 << 16, Answers { socket: ours, deadline: None, abandoned, output });
         let mut process = Self { child, answers, decoder: Decoder::default(), plugins: Vec::new(), _scratch: scratch };
         process.allow(START_TIMEOUT);
-        let greeting: Result<Vec<PluginInfo>> = protocol::read_message(&mut process.answers)
-            .map_err(|error| unstartable(error).hint("if plugins are loaded, one may crash or hang while it starts"))?;
-        process.plugins = greeting?;
+        let greeting: io::Result<Result<Vec<PluginInfo>>> = protocol::read_message(&mut process.answers);
+        let last_lines = process.take_last_lines();
+        process.plugins = greeting.map_err(|error| {
+            Error::stopped(quoting(&unstartable(error).message, &last_lines))
+                .hint("if plugins are loaded, one may crash or hang while it starts")
+        })??;
         Ok(process)
     }
 
+    /// Logs what the worker has printed, and gives its last lines since the previous call.
+    pub fn take_last_lines(&mut self) -> Vec<String> {
+        self.answers.get_mut().output.take_last_lines()
+    }
+
+    /// Whether the worker has not ended by itself.
     pub fn is_alive(&mut self) -> bool {
         matches!(self.child.try_wait(), Ok(None))
     }
@@ -96,32 +111,32 @@ impl Process {
         self.answers.get_mut().deadline = Instant::now().checked_add(time);
     }
 
+    /// Hands the worker a request.
     pub fn send(&mut self, request: &Request) -> io::Result<()> {
         let mut frame = Vec::with_capacity(512);
         protocol::put_message(request, &mut frame);
         self.answers.get_mut().socket.write_all(&frame)
     }
 
-    /// Ends a worker that has stopped answering, and says what that means for its file.
-    pub fn bury(mut self, error: &io::Error, timeout: Duration) -> Failure {
+    /// Ends a worker that has stopped answering, and gives the failure of the file that it was reading.
+    pub fn into_failure(mut self, error: &io::Error, timeout: Duration) -> Failure {
+        let status = self.end();
+        let last_lines = self.take_last_lines();
         if error.kind() == io::ErrorKind::TimedOut {
             let timeout = humantime::format_duration(timeout);
             return Failure::new(FailureKind::TimedOut, format!("reading it took longer than {timeout}"));
         }
-        let status = self.end();
-        let cause = match status.map(|status| (status.signal(), status)) {
-            Some((Some(libc::SIGKILL), _)) => {
-                return Failure::new(FailureKind::Crashed, "the process that read it was killed")
-                    .hint("if memory ran out, lower --jobs or use `read.split`; the next run tries the file again");
+        let crashed = |message: &str| Failure::new(FailureKind::Crashed, quoting(message, &last_lines));
+        match status {
+            Some(status) if status.signal() == Some(libc::SIGKILL) => crashed("the process that read it was killed")
+                .hint("if memory ran out, lower --jobs or use `read.split`; the next run tries the file again"),
+            Some(status) if status.code() == Some(TOO_MUCH_TEXT) => {
+                Failure::new(FailureKind::TooLarge, "its text takes far more memory than a row may")
+                    .hint("use `read.split` or `read.drop`, or raise `read.max_dataset_size`")
             }
-            Some((_, status)) if status.code() == Some(TOO_MUCH_TEXT) => {
-                return Failure::new(FailureKind::TooLarge, "its text takes far more memory than a row may")
-                    .hint("use `read.split` or `read.drop`, or raise `read.max_dataset_size`");
-            }
-            Some((_, status)) => status.to_string(),
-            None => error.to_string(),
-        };
-        Failure::new(FailureKind::Crashed, format!("the process that read it died ({cause})"))
+            Some(status) => crashed(&format!("the process that read it died ({status})")),
+            None => crashed(&format!("the process that read it died ({error})")),
+        }
     }
 
     /// A process stuck in the kernel, as on a dead mount, outlives its kill, so the wait is bounded.
@@ -139,5 +154,13 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.end();
+    }
+}
+
+fn quoting(message: &str, last_lines: &[String]) -> String {
+    if last_lines.is_empty() {
+        message.into()
+    } else {
+        format!("{message}; it last printed: {}", last_lines.join(" | "))
     }
 }

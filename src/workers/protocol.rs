@@ -5,19 +5,23 @@ use std::io::{self, Read};
 use arrow::buffer::{Buffer, MutableBuffer};
 use ndkeep_decode::dataset::Attributes;
 use ndkeep_decode::extract::shaping::Shaping;
-use ndkeep_decode::failure::{Failure, Warning};
+use ndkeep_decode::failure::Failure;
+use ndkeep_decode::warning::Warning;
 use serde::{Deserialize, Serialize};
 
 use crate::sources::{Digest, Fingerprint, Location};
 
+/// The tag of a frame with JSON in it.
 pub const MESSAGE: u64 = 1;
 /// The file's digest, eight bytes that are zero unless something has been left out so far, and one of the file's
 /// parts as a flat dataset.
 pub const PART: u64 = 2;
+/// How much of a `PART` comes before its dataset.
 pub const PART_PREFIX_BYTES: usize = 40;
 /// Says that a digest is making progress. Its time grows with the whole file, so `timeout` does not count it.
 pub const STILL_DIGESTING: u64 = 3;
 
+/// What a run asks of a worker.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Applies to the jobs that follow, and gets no answer.
@@ -25,6 +29,7 @@ pub enum Request {
     Do(Job),
 }
 
+/// One file, and what to do with it.
 #[derive(Serialize, Deserialize)]
 pub struct Job {
     pub location: Location,
@@ -33,12 +38,14 @@ pub struct Job {
     pub task: Task,
 }
 
+/// Whether a file is decoded, or only its digest is taken.
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Digest,
     Read { name: String, attributes: Attributes },
 }
 
+/// How a job has ended. After `Task::Digest`, the `format` of `Done` is empty.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Ending {
     Done { digest: Digest, format: String, warnings: Vec<Warning> },
@@ -57,6 +64,7 @@ pub fn put_frame<T>(tag: u64, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)
     result
 }
 
+/// Appends a `MESSAGE` frame.
 pub fn put_message(message: &impl Serialize, out: &mut Vec<u8>) {
     put_frame(MESSAGE, out, |out| serde_json::to_writer(out, message)).expect("messages are plain data");
 }
@@ -68,12 +76,14 @@ pub fn read_head(input: &mut impl Read) -> io::Result<(u64, usize)> {
     Ok((u64::from_ne_bytes(head[0]), u64::from_ne_bytes(head[1]) as usize))
 }
 
+/// Reads what follows a frame's head, into memory that is aligned for Arrow.
 pub fn read_payload(input: &mut impl Read, length: usize) -> io::Result<Buffer> {
     let mut payload = MutableBuffer::from_len_zeroed(length);
     input.read_exact(&mut payload)?;
     Ok(payload.into())
 }
 
+/// Reads a whole `MESSAGE` frame.
 pub fn read_message<T: serde::de::DeserializeOwned>(input: &mut impl Read) -> io::Result<T> {
     let (_, length) = read_head(input)?;
     Ok(serde_json::from_slice(&read_payload(input, length)?)?)

@@ -21,6 +21,7 @@ use crate::storage::StorageOptions;
 const KEPT_BUFFER_BYTES: usize = 64 << 20;
 const TICK: Duration = Duration::from_millis(20);
 
+/// Is a worker: answers the requests on this socket until the run closes it.
 pub fn serve(socket: UnixStream, plugin_folders: &[PathBuf]) -> io::Result<()> {
     watchdog::start();
     let ended = answer_requests(socket, plugin_folders);
@@ -41,10 +42,17 @@ fn answer_requests(socket: UnixStream, plugin_folders: &[PathBuf]) -> io::Result
             Request::Shape(shaping) => worker.selector = Selector::new(*shaping),
             Request::Do(job) => {
                 let ending = worker.run(&job);
+                flush_printed_text();
                 protocol::put_message(&ending, &mut worker.out);
             }
         }
     }
+}
+
+/// C buffers what a plugin prints to standard output. The run must have it before it hears that the file is done.
+fn flush_printed_text() {
+    // SAFETY: a null pointer means all open streams.
+    unsafe { libc::fflush(std::ptr::null_mut()) };
 }
 
 fn send(mut socket: &UnixStream, out: &mut Vec<u8>) -> io::Result<()> {
@@ -101,7 +109,7 @@ impl Worker<'_> {
     fn run_remote(&mut self, uri: &str, options: &StorageOptions, job: &Job) -> Result<Ending, Failure> {
         let folder = Arc::new(RemoteFolder::open(uri, options)?);
         let ending = self.perform(&job.task, || Input::remote(uri, folder.clone()), |tick| folder.digest(tick));
-        if !RemoteFolder::open(uri, options)?.fingerprint().vouches_for(&job.expected) {
+        if !RemoteFolder::open(uri, options)?.fingerprint().matches(&job.expected) {
             self.out.clear();
             return Ok(Ending::StillChanging);
         }
@@ -115,7 +123,7 @@ impl Worker<'_> {
             self.perform(&job.task, input, |tick| Digest::of(path, is_folder, tick)).unwrap_or_else(Ending::Failed);
         crate::runtime::stage("file-read");
         match Fingerprint::of(path) {
-            Ok((found, _)) if found.vouches_for(&job.expected) => ending,
+            Ok((found, _)) if found.matches(&job.expected) => ending,
             Err(error) if error.kind() != io::ErrorKind::NotFound => Ending::Failed(error.into()),
             _ => {
                 self.out.clear();

@@ -14,6 +14,7 @@ pub const SCRATCH_VARIABLE: &str = "NDKEEP_WORKER_SCRATCH";
 pub const TOO_MUCH_TEXT: i32 = 86;
 const POLL: Duration = Duration::from_millis(20);
 
+/// Starts the watching thread, and makes this process deaf to the signals that are meant for the run.
 pub fn start() {
     let parent = std::os::unix::process::parent_id();
     // SAFETY: ignoring a signal installs no code. The run decides when a worker ends, so that a signal sent to

@@ -2,8 +2,13 @@
 
 use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+use crate::extract::slabs::Split;
+use crate::warning::Warning;
+
+/// Why a file has failed. `docs/running.md` lists each with its remedy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum FailureKind {
     Unreadable,
     UnknownFormat,
@@ -22,10 +27,6 @@ pub enum FailureKind {
 }
 
 impl FailureKind {
-    pub fn name(self) -> String {
-        serde_json::to_value(self).ok().and_then(|name| name.as_str().map(String::from)).unwrap_or_default()
-    }
-
     fn usual_hint(self) -> &'static str {
         match self {
             Self::Unreadable => "check that the file exists and that this user may read it",
@@ -46,22 +47,30 @@ impl FailureKind {
     }
 }
 
+/// Says why one file is not stored, and what to do about it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Failure {
     pub kind: FailureKind,
     pub message: String,
     pub hint: String,
+    /// For a file that is too large, the `read.split` that its hint names.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub suggested_split: Option<Split>,
 }
 
 impl Failure {
+    /// A failure with the usual hint for its kind, and without any credential that the message had.
     pub fn new(kind: FailureKind, message: impl ToString) -> Self {
-        Self { kind, message: crate::secrets::redact(message.to_string()), hint: kind.usual_hint().into() }
+        let message = crate::secrets::redact(message.to_string());
+        Self { kind, message, hint: kind.usual_hint().into(), suggested_split: None }
     }
 
+    /// Replaces the usual hint with one that knows more.
     pub fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: hint.into(), ..self }
     }
 
+    /// What a warning becomes under `read.strict`.
     pub fn strict(warning: &Warning) -> Self {
         Self::new(FailureKind::Strict, &warning.message)
     }
@@ -70,22 +79,5 @@ impl Failure {
 impl From<std::io::Error> for Failure {
     fn from(error: std::io::Error) -> Self {
         Self::new(FailureKind::Unreadable, format!("it cannot be read: {error}"))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Warning {
-    pub kind: String,
-    pub message: String,
-}
-
-impl Warning {
-    pub fn new(kind: &str, message: impl Into<String>) -> Self {
-        Self { kind: kind.into(), message: message.into() }
-    }
-
-    /// Whether it says that a file has something which its rows lack.
-    pub fn tells_of_loss(&self) -> bool {
-        matches!(self.kind.as_str(), "left_out" | "text_encoding" | "time_out_of_range")
     }
 }

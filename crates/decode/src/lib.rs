@@ -4,7 +4,7 @@
 //!
 //! [`formats`] opens a file with a plugin, which describes it as it is stored. [`cf`] plans how each variable is
 //! decoded. [`extract`] applies a recipe's `read` options, and reads the file as one [`dataset`] or as several.
-//! What goes wrong on the way is a [`failure`] or a warning.
+//! What goes wrong on the way is a [`failure`] or a [`warning`].
 
 pub mod cf;
 pub mod dataset;
@@ -13,3 +13,4 @@ pub mod failure;
 pub mod formats;
 pub mod secrets;
 pub mod spelling;
+pub mod warning;

@@ -18,6 +18,7 @@ pub fn looks_secret(name: &str) -> bool {
         .any(|word| name.contains(word))
 }
 
+/// Takes note of the values of those options that look like credentials.
 pub fn register<'a>(options: impl IntoIterator<Item = (&'a String, &'a String)>) {
     let secrets = options.into_iter().filter(|(name, _)| looks_secret(name)).map(|(_, value)| value.clone());
     let mut known = SECRETS.lock().expect("not poisoned");
@@ -27,6 +28,7 @@ pub fn register<'a>(options: impl IntoIterator<Item = (&'a String, &'a String)>)
     known.dedup();
 }
 
+/// Blanks every known credential in a text, and any user and password in a URL.
 pub fn redact(mut text: String) -> String {
     static IN_URL: LazyLock<regex::Regex> = LazyLock::new(|| regex::Regex::new(r"://[^/\s@]+@").expect("valid"));
     for secret in SECRETS.lock().expect("not poisoned").iter().filter(|secret| secret.len() >= MIN_LENGTH) {

@@ -1,7 +1,8 @@
 //! ndkeep's NetCDF plugin: classic, 64-bit offset, CDF-5 and NetCDF-4, plain or gzipped.
 //!
 //! libnetcdf is the reference. Faster readers take the files that they fully understand, unless the
-//! environment has `NDKEEP_FAST_READ=0`.
+//! environment has `NDKEEP_FAST_READ=0`. With `NDKEEP_FAST_READ=only`, a file that they decline fails, which shows
+//! a test which files they take.
 
 mod classic;
 mod gzip;
@@ -17,7 +18,18 @@ use ndkeep_plugin::{Claim, Describer, Error, Format, Result, Slab, Source, Value
 
 const EXTENSIONS: [&str; 7] = ["nc", "nc2", "nc3", "nc4", "nc5", "cdf", "netcdf"];
 
-static FAST: LazyLock<bool> = LazyLock::new(|| std::env::var_os("NDKEEP_FAST_READ").is_none_or(|value| value != "0"));
+#[derive(PartialEq)]
+enum FastReaders {
+    Never,
+    First,
+    Only,
+}
+
+static FAST_READERS: LazyLock<FastReaders> = LazyLock::new(|| match std::env::var("NDKEEP_FAST_READ").as_deref() {
+    Ok("0") => FastReaders::Never,
+    Ok("only") => FastReaders::Only,
+    _ => FastReaders::First,
+});
 
 trait Reader {
     fn describe(&mut self, out: &mut Describer) -> Result<()>;
@@ -62,13 +74,17 @@ impl Format for NetCdf {
 }
 
 fn open_plain(path: &Path, head: &[u8]) -> Result<Box<dyn Reader>> {
+    let may_be_fast = *FAST_READERS != FastReaders::Never;
     if classic::is_classic(head) {
         // This also finds truncation, where libnetcdf would read zeros.
         let file = classic::Classic::open(path)?;
-        return Ok(if *FAST { Box::new(file) } else { Box::new(library::Library::open(path, None)?) });
+        return Ok(if may_be_fast { Box::new(file) } else { Box::new(library::Library::open(path, None)?) });
     }
-    if let Some(file) = FAST.then(|| small::Small::open(path)).flatten() {
+    if may_be_fast && let Some(file) = small::Small::open(path) {
         return Ok(Box::new(file));
+    }
+    if *FAST_READERS == FastReaders::Only {
+        return Err(Error::unsupported("it needs libnetcdf, and NDKEEP_FAST_READ is `only`"));
     }
     Ok(Box::new(library::Library::open(path, Some(ndkeep_hdf5::Tree::open(path)?))?))
 }

@@ -1,6 +1,40 @@
-//! A recipe's files.
+//! A recipe's files as they are now, and how they relate to the rows that earlier runs have stored.
+//!
+//! `inventory` has the files of each step. `whereabouts` says what has become of a stored file, with the help of
+//! `roots` where the archive may have moved. `doubling` looks for files that would be stored a second time.
 
 pub mod doubling;
 pub mod inventory;
 pub mod roots;
 pub mod whereabouts;
+
+use std::sync::Arc;
+
+use inventory::Inventory;
+use roots::Roots;
+
+use crate::error::Result;
+use crate::recipe::{Recipe, Step};
+use crate::sources::Archive;
+use crate::table::Store;
+
+/// A recipe's files, listed once before the table is changed.
+pub struct Sources {
+    pub archive: Archive,
+    pub inventory: Inventory,
+    pub roots: Roots,
+}
+
+impl Sources {
+    /// Lists the files that matter to these steps.
+    pub fn list(recipe: &Recipe, steps: &[&Step], store: &Arc<Store>) -> Result<Self> {
+        let archive = Archive::new(recipe.root.clone(), recipe.source_options.clone());
+        let inventory = Inventory::list(recipe, steps, &archive)?;
+        Ok(Self { archive, inventory, roots: Roots::new(&recipe.root, store.clone()) })
+    }
+
+    /// Lists all files of a recipe.
+    pub fn of_every_step(recipe: &Recipe, store: &Arc<Store>) -> Result<Self> {
+        Self::list(recipe, &Vec::from_iter(&recipe.steps), store)
+    }
+}

@@ -7,12 +7,14 @@ use std::borrow::Cow;
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex};
 
-use crate::sources::{Root, is_uri};
+use crate::sources::Root;
+use crate::storage::is_uri;
 use crate::table::{Source, Store};
 
 /// Stands for the root of rows that have none recorded.
 pub const UNRECORDED: &str = "";
 
+/// The recipe's root, and what is known of the other roots that rows have recorded.
 pub struct Roots {
     /// The recipe's root, as rows record it.
     pub name: Arc<str>,
@@ -28,9 +30,10 @@ pub struct Roots {
 struct Moves {
     /// The roots that the archive is known to have had. `None` until one is asked about.
     earlier_roots: Option<BTreeSet<String>>,
-    has_news: bool,
+    has_changed: bool,
 }
 
+/// The root that a row has recorded, or `UNRECORDED`.
 pub fn root_of(source: &Source) -> &str {
     source.root.as_deref().unwrap_or(UNRECORDED)
 }
@@ -40,6 +43,7 @@ fn file_name(root: &str) -> String {
 }
 
 impl Roots {
+    /// Reads nothing yet: most tables have a single root.
     pub fn new(root: &Root, store: Arc<Store>) -> Self {
         let name = root.as_str().into();
         Self { name, place: root.canonical(), store, other_places: Mutex::default(), moves: Mutex::default() }
@@ -66,37 +70,38 @@ impl Roots {
         }
     }
 
-    /// What runs under a root have found. It still holds when the files that showed it are gone.
-    fn remembered_by(&self, root: &str) -> BTreeSet<String> {
-        let stored = self.store.read_own_checked(&file_name(root)).unwrap_or_default();
+    /// The earlier roots that runs under this root have found. That holds even when the files that showed it are gone.
+    fn saved_moves_to(&self, root: &str) -> BTreeSet<String> {
+        let stored = self.store.read_checked_side_file(&file_name(root)).unwrap_or_default();
         serde_json::from_slice(&stored).unwrap_or_default()
     }
 
     /// Whether the archive that was at this root is known to be at the current one now.
     pub fn has_moved_from(&self, root: &str) -> bool {
         let mut moves = self.moves.lock().expect("not poisoned");
-        moves.earlier_roots.get_or_insert_with(|| self.remembered_by(&self.name)).contains(root)
+        moves.earlier_roots.get_or_insert_with(|| self.saved_moves_to(&self.name)).contains(root)
     }
 
+    /// Takes note that the archive that was at this root is at the current one now.
     pub fn note_move_from(&self, root: &str) {
         if !self.has_moved_from(root) {
             let mut moves = self.moves.lock().expect("not poisoned");
             moves.earlier_roots.get_or_insert_default().insert(root.into());
-            moves.has_news = true;
+            moves.has_changed = true;
         }
     }
 
     /// Whether the archive at this root came from the same place as the one at the current root.
     pub fn shares_origin_with(&self, root: &str) -> bool {
-        self.remembered_by(root).iter().any(|origin| *origin == *self.name || self.has_moved_from(origin))
+        self.saved_moves_to(root).iter().any(|origin| *origin == *self.name || self.has_moved_from(origin))
     }
 
-    /// Keeps what this run has found. Losing it only makes a later removal ask for `--force`.
-    pub fn remember(&self) {
+    /// Keeps the moves that this run has found. Losing them only makes a later removal ask for `--force`.
+    pub fn save_moves(&self) {
         let moves = self.moves.lock().expect("not poisoned");
-        if moves.has_news {
+        if moves.has_changed {
             let json = serde_json::to_vec(&moves.earlier_roots).expect("plain data");
-            let _ = self.store.write_own_checked(&file_name(&self.name), json);
+            let _ = self.store.write_checked_side_file(&file_name(&self.name), json);
         }
     }
 }

@@ -1,22 +1,16 @@
 //! What has become of the file that a row was read from. A row may leave only when that file is known to be gone.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
-use super::inventory::{Inventory, Listed};
-use super::roots::{Roots, UNRECORDED, root_of};
-use crate::error::Result;
-use crate::recipe::Recipe;
-use crate::sources::{Archive, Digest, Presence, is_uri};
-use crate::table::{Ledger, Source, Store};
+use super::Sources;
+use super::inventory::{KnownDigests, ListedFile};
+use super::roots::{UNRECORDED, root_of};
+use crate::recipe::{Load, Recipe, Step};
+use crate::sources::Presence;
+use crate::storage::Medium;
+use crate::table::{Ledger, Source};
 
-/// A recipe's files, as they are now.
-pub struct Sources {
-    pub archive: Archive,
-    pub inventory: Inventory,
-    pub roots: Roots,
-}
-
+/// What is known of a stored file that may have gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Whereabouts {
     /// It is there, or is not in the place that was asked about.
@@ -28,13 +22,16 @@ pub enum Whereabouts {
 /// Why a file that is not listed may still exist.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Doubt {
+    /// Its place cannot be looked at.
     Unreachable,
+    /// It was loaded under a root that may be another archive.
     OtherRoot,
+    /// The archive has moved, and the file has stayed behind.
     StillAtOldRoot,
 }
 
 impl Doubt {
-    /// Completes "they stay, because ...".
+    /// The doubt in words, to follow "they stay, because".
     pub fn reason(self) -> &'static str {
         match self {
             Self::Unreachable => "their files are in a place that cannot be looked at, as behind a link to nowhere",
@@ -46,7 +43,15 @@ impl Doubt {
     }
 }
 
-/// The rows of one other root.
+/// A listed file, with a step that takes it.
+#[derive(Clone, Copy)]
+pub struct TakenFile<'a> {
+    pub step: &'a Step,
+    pub load: &'a Load,
+    pub file: &'a ListedFile,
+}
+
+/// What the rows of one other root say about whether its archive has moved here.
 #[derive(Default)]
 struct Evidence<'a> {
     rows: usize,
@@ -55,47 +60,42 @@ struct Evidence<'a> {
 }
 
 impl Sources {
-    /// Lists the files that matter to the steps at these positions.
-    pub fn list(recipe: &Recipe, steps: &[usize], store: &Arc<Store>) -> Result<Self> {
-        let archive = Archive::new(recipe.root.clone(), recipe.source_options.clone());
-        let inventory = Inventory::take(recipe, steps, &archive)?;
-        Ok(Self { archive, inventory, roots: Roots::new(&recipe.root, store.clone()) })
-    }
-
-    pub fn of_every_step(recipe: &Recipe, store: &Arc<Store>) -> Result<Self> {
-        Self::list(recipe, &(0..recipe.steps.len()).collect::<Vec<_>>(), store)
-    }
-
     /// Finds the other roots whose archive is at the current one now: most of their files are here, or one that is
-    /// here is no longer there. `digests` has what is known of each step's files.
-    pub fn learn_moves(&self, ledger: &Ledger, digests: &[Vec<Option<Digest>>]) {
-        let is_here = |source: &Source| {
-            self.inventory.0.iter().zip(digests).any(|(step, digests)| {
-                let Some(position) = step.position_of(&source.path) else { return false };
-                let fingerprint = step.files[position].file.fingerprint.as_ref();
-                digests.get(position) == Some(&Some(source.digest))
-                    || fingerprint.is_ok_and(|now| now.vouches_for(&source.fingerprint))
-            })
-        };
+    /// here is no longer there.
+    pub fn learn_moves(&self, ledger: &Ledger, digests: &KnownDigests) {
         let mut by_root: HashMap<&str, Evidence> = HashMap::new();
-        for source in ledger.entries.values().filter_map(|entry| entry.source.as_ref()) {
-            if !self.roots.is_current(source) && !self.roots.has_moved_from(root_of(source)) {
-                let evidence = by_root.entry(root_of(source)).or_default();
-                evidence.rows += 1;
-                evidence.found_here.extend(is_here(source).then_some(source));
+        for source in ledger.sources() {
+            if self.roots.is_current(source) || self.roots.has_moved_from(root_of(source)) {
+                continue;
+            }
+            let evidence = by_root.entry(root_of(source)).or_default();
+            evidence.rows += 1;
+            if self.lists_same_content(source, digests) {
+                evidence.found_here.push(source);
             }
         }
         for (root, Evidence { rows, found_here }) in &by_root {
-            let Some(witness) = found_here.iter().min_by_key(|source| &source.path) else { continue };
-            if *root == UNRECORDED || 2 * found_here.len() > *rows || !self.is_at_old_root(witness) {
+            let Some(sample) = found_here.iter().min_by_key(|source| &source.path) else { continue };
+            let are_most_here = 2 * found_here.len() > *rows;
+            if *root == UNRECORDED || are_most_here || !self.is_at_old_root(sample) {
                 self.roots.note_move_from(root);
             }
         }
-        for root in
-            by_root.keys().filter(|root| !self.roots.has_moved_from(root) && self.roots.shares_origin_with(root))
-        {
-            self.roots.note_move_from(root);
+        for root in by_root.keys() {
+            if !self.roots.has_moved_from(root) && self.roots.shares_origin_with(root) {
+                self.roots.note_move_from(root);
+            }
         }
+    }
+
+    /// Whether a step lists a row's path, with the content that the row has.
+    fn lists_same_content(&self, source: &Source, digests: &KnownDigests) -> bool {
+        self.inventory.steps.iter().enumerate().any(|(step, files)| {
+            let Some(file) = files.position_of(&source.path) else { return false };
+            let has_same_fingerprint =
+                files.files[file].fingerprint().is_some_and(|now| now.matches(&source.fingerprint));
+            has_same_fingerprint || digests.get(step, file) == Some(source.digest)
+        })
     }
 
     fn is_at_old_root(&self, source: &Source) -> bool {
@@ -111,7 +111,7 @@ impl Sources {
             || self.inventory.has_path(&self.roots.original_path(source))
     }
 
-    /// `is_watched` says which paths are asked about.
+    /// Finds out whether a row's file is gone. One at a path that `is_watched` declines counts as not gone.
     pub fn whereabouts(&self, source: &Source, is_watched: impl Fn(&str) -> bool) -> Whereabouts {
         let original = self.roots.original_path(source);
         if self.inventory.has_path(&source.path) || self.inventory.has_path(&original) {
@@ -127,17 +127,21 @@ impl Sources {
         if !is_watched(&source.path) {
             return Whereabouts::NotGone;
         }
-        match (self.roots.has_moved_from(root_of(source)), self.is_at_old_root(source)) {
+        let has_archive_moved = self.roots.has_moved_from(root_of(source));
+        match (has_archive_moved, self.is_at_old_root(source)) {
             (false, true) => Whereabouts::NotGone,
-            (false, false) => self.unless_there(&source.path, Doubt::OtherRoot),
-            (true, true) => self.unless_there(&source.path, Doubt::StillAtOldRoot),
+            (false, false) => self.doubtful_unless_there(&source.path, Doubt::OtherRoot),
+            (true, true) => self.doubtful_unless_there(&source.path, Doubt::StillAtOldRoot),
             (true, false) => self.look_at(&source.path),
         }
     }
 
     /// A recipe for files on a disk has no credentials for a bucket.
     fn can_reach(&self, path: &str) -> bool {
-        !is_uri(path) || is_uri(self.archive.root.as_str())
+        match Medium::of(path) {
+            Medium::Disk => true,
+            Medium::ObjectStore => self.archive.root.medium() == Medium::ObjectStore,
+        }
     }
 
     fn look_at(&self, path: &str) -> Whereabouts {
@@ -148,16 +152,18 @@ impl Sources {
         }
     }
 
-    fn unless_there(&self, path: &str, doubt: Doubt) -> Whereabouts {
+    fn doubtful_unless_there(&self, path: &str, doubt: Doubt) -> Whereabouts {
         if self.archive.presence(path) == Presence::There { Whereabouts::NotGone } else { Whereabouts::Doubtful(doubt) }
     }
 
-    /// Each step that takes a row's own file, with that file. The place that it was read from comes first.
-    pub fn own_file<'a>(&'a self, source: &Source) -> Vec<(usize, &'a Listed)> {
-        let taken_at = |path: &str| {
-            let steps = self.inventory.0.iter().enumerate();
-            let listed = steps.filter_map(|(position, step)| Some((position, step.at_path(path)?)));
-            listed.filter(|(_, listed)| !listed.is_excluded).collect::<Vec<_>>()
+    /// Each step that takes a row's own file, with that file. The place that it was read from goes before its path
+    /// under the current root.
+    pub fn own_file<'a>(&'a self, recipe: &'a Recipe, source: &Source) -> Vec<TakenFile<'a>> {
+        let taken_at = |path: &str| -> Vec<TakenFile> {
+            let at_path = recipe.loading_steps().filter_map(|(step, load)| {
+                Some(TakenFile { step, load, file: self.inventory.of(step).at_path(path)? })
+            });
+            at_path.filter(|taken| !taken.file.is_excluded).collect()
         };
         let at_origin = taken_at(&self.roots.original_path(source));
         if at_origin.is_empty() { taken_at(&source.path) } else { at_origin }

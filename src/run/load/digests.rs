@@ -1,55 +1,111 @@
-//! Remembers the digests of files that the table cannot vouch for, such as copies. Losing it costs only time.
+//! Gets the digests of files whose size and time cannot tell whether the table has them, such as copies.
+//!
+//! A cache beside the table spares the next run from reading them again. Losing it costs only time.
 
 use rustc_hash::FxHashMap;
 
-use crate::sources::{Digest, Fingerprint};
+use super::loading::Loading;
+use super::policy::Candidate;
+use crate::error::Result;
+use crate::recipe::Step;
+use crate::run::progress::{Activity, with_progress};
+use crate::run::session::{Context, Session};
+use crate::sources::{Digest, SourceFile};
 use crate::table::Store;
+use crate::workers::Ending;
 
-/// A hash of a path and its fingerprint.
-type Mark = [u8; 16];
-const RECORD_BYTES: usize = 48;
+/// Gives each of these files its digest, or else an outcome.
+pub fn find_digests(
+    mut files: Vec<usize>,
+    loading: &mut Loading,
+    session: &mut Session,
+    cache: &mut DigestCache,
+) -> Result<()> {
+    files.sort_unstable();
+    for &file in &files {
+        loading.digests[file] = cache.get(&session.table.store, &loading.candidate(file));
+    }
+    files.retain(|&file| loading.digests[file].is_none());
 
-#[derive(Default)]
-pub struct DigestCache {
-    name: String,
-    stored: Option<FxHashMap<Mark, Digest>>,
-    /// The records that this run has used or found, and that replace the stored ones.
-    current: Vec<u8>,
-    has_news: bool,
+    let sources: Vec<&SourceFile> = files.iter().map(|&file| &loading.files[file].file).collect();
+    let archive = &loading.context.sources.archive;
+    with_progress(session.progress, loading.step, Activity::Comparing, files.len(), |progress| {
+        session.pool.digest_files(archive, &sources, &loading.load.read, |job, ending| {
+            let file = files[job];
+            match ending {
+                Ending::Done { digest, .. } => {
+                    cache.insert(&loading.candidate(file), digest);
+                    loading.digests[file] = Some(digest);
+                }
+                Ending::Failed(failure) => loading.fail(file, failure),
+                Ending::StillChanging => loading.leave_waiting(file),
+            }
+            progress.advance();
+        })
+    })
 }
 
-fn mark(path: &str, fingerprint: &Fingerprint) -> Mark {
-    let version = fingerprint.etag.as_deref().map_or_else(|| fingerprint.modified.to_string(), String::from);
-    *blake3::hash(format!("{path}\0{}\0{version}", fingerprint.size).as_bytes())
-        .as_bytes()
-        .first_chunk()
-        .expect("32 bytes")
+/// A hash of a file's path and fingerprint.
+type CacheKey = [u8; 16];
+/// A `CacheKey`, and then a digest.
+const RECORD_BYTES: usize = 48;
+
+/// The digests that one step of one recipe has found in its last run.
+pub struct DigestCache {
+    file_name: String,
+    /// Read when it is first needed.
+    stored: Option<FxHashMap<CacheKey, Digest>>,
+    /// The records that this run has used or found. They replace the stored ones, so unused ones drop out.
+    current: Vec<u8>,
+    has_changed: bool,
 }
 
 impl DigestCache {
-    /// `owner` tells this cache from those of other steps and shards.
-    pub fn new(owner: &str) -> Self {
-        Self { name: format!("digests/{}", &blake3::hash(owner.as_bytes()).to_hex()[..32]), ..Self::default() }
+    /// Each step and each shard has a cache of its own, so that none overwrites another's.
+    pub fn of_step(context: &Context, step: &Step) -> Self {
+        let owner = format!("{}\0{}\0{}\0{:?}", context.recipe.name, step.name, step.position, context.options.shard);
+        let file_name = format!("digests/{}", &blake3::hash(owner.as_bytes()).to_hex()[..32]);
+        Self { file_name, stored: None, current: Vec::new(), has_changed: false }
     }
 
-    pub fn get(&mut self, store: &Store, path: &str, fingerprint: &Fingerprint) -> Option<Digest> {
-        let stored = self.stored.get_or_insert_with(|| {
-            let bytes = store.read_own_checked(&self.name).unwrap_or_default();
-            let records = bytes.as_chunks::<RECORD_BYTES>().0;
-            records.iter().filter_map(|record| Some((*record.first_chunk()?, Digest(*record.last_chunk()?)))).collect()
-        });
-        let mark = mark(path, fingerprint);
-        stored.get(&mark).copied().inspect(|digest| self.current.extend(mark.iter().chain(&digest.0)))
+    fn get(&mut self, store: &Store, file: &Candidate) -> Option<Digest> {
+        let stored = self.stored.get_or_insert_with(|| read_records(store, &self.file_name));
+        let key = cache_key(file);
+        let digest = *stored.get(&key)?;
+        self.add_record(key, digest);
+        Some(digest)
     }
 
-    pub fn insert(&mut self, path: &str, fingerprint: &Fingerprint, digest: Digest) {
-        self.current.extend(mark(path, fingerprint).iter().chain(&digest.0));
-        self.has_news = true;
+    fn insert(&mut self, file: &Candidate, digest: Digest) {
+        self.add_record(cache_key(file), digest);
+        self.has_changed = true;
     }
 
+    fn add_record(&mut self, key: CacheKey, digest: Digest) {
+        self.current.extend(key);
+        self.current.extend(digest.0);
+    }
+
+    /// Writes the cache if it has new digests. A failure is ignored.
     pub fn save(self, store: &Store) {
-        if self.has_news {
-            let _ = store.write_own_checked(&self.name, self.current);
+        if self.has_changed {
+            let _ = store.write_checked_side_file(&self.file_name, self.current);
         }
     }
+}
+
+fn cache_key(file: &Candidate) -> CacheKey {
+    let fingerprint = file.fingerprint;
+    let version = match &fingerprint.etag {
+        Some(etag) => etag.to_string(),
+        None => fingerprint.modified.to_string(),
+    };
+    let hash = blake3::hash(format!("{}\0{}\0{version}", file.path, fingerprint.size).as_bytes());
+    *hash.as_bytes().first_chunk().expect("32 bytes")
+}
+
+fn read_records(store: &Store, file_name: &str) -> FxHashMap<CacheKey, Digest> {
+    let bytes = store.read_checked_side_file(file_name).unwrap_or_default();
+    let (records, _) = bytes.as_chunks::<RECORD_BYTES>();
+    records.iter().filter_map(|record| Some((*record.first_chunk()?, Digest(*record.last_chunk()?)))).collect()
 }

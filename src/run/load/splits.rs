@@ -1,28 +1,47 @@
 //! Notices a dimension of `read.split` that none of a step's files has, which is most likely a typo.
 
 use ndkeep_decode::dataset::{Dataset, SPLIT_OFFSET, find};
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::{Warning, WarningKind};
 
-use super::Loading;
+use crate::recipe::Load;
 use crate::table::Snapshot;
 
-impl Loading<'_> {
-    /// Takes note of the dimensions that a row was split along.
-    pub fn note_splits(&mut self, dataset: &Dataset) {
-        let split = &self.load.read.shaping.split;
-        let unused = self.unused_splits.get_or_insert_with(|| split.keys().map(String::as_str).collect());
-        unused.retain(|dimension| find(&dataset.attributes, &format!("{SPLIT_OFFSET}{dimension}")).is_none());
+/// Follows the rows that a step reads.
+pub struct SplitWatch<'a> {
+    /// The dimensions that no row has been split along so far.
+    unused: Vec<&'a str>,
+    has_seen_a_row: bool,
+}
+
+impl<'a> SplitWatch<'a> {
+    /// Starts with every dimension of the step's `read.split` unused.
+    pub fn new(load: &'a Load) -> Self {
+        Self { unused: load.read.shaping.split.keys().map(String::as_str).collect(), has_seen_a_row: false }
     }
 
-    /// A dimension that earlier files had is no typo.
-    pub fn warn_of_unused_splits(&mut self, table: Option<&Snapshot>) {
-        for dimension in self.unused_splits.take().unwrap_or_default() {
-            if !table.is_some_and(|table| table.has_global_attribute(&format!("{SPLIT_OFFSET}{dimension}"))) {
+    /// Takes note of the dimensions that a row was split along.
+    pub fn note(&mut self, row: &Dataset) {
+        self.has_seen_a_row = true;
+        self.unused.retain(|dimension| find(&row.attributes, &offset_attribute(dimension)).is_none());
+    }
+
+    /// A warning for each unused dimension. One that the table's earlier files had is no typo.
+    pub fn warnings(&self, table: Option<&Snapshot>) -> Vec<Warning> {
+        let mut warnings = Vec::new();
+        for dimension in &self.unused {
+            let was_used_earlier = table.is_some_and(|table| table.has_global_attribute(&offset_attribute(dimension)));
+            if self.has_seen_a_row && !was_used_earlier {
                 let message = format!(
-                    "none of its files has the dimension {dimension} of `read.split`; `ndkeep inspect FILE` shows a file's"
+                    "none of its files has the dimension {dimension} of `read.split`; \
+                     `ndkeep inspect FILE` shows a file's"
                 );
-                self.report.warnings.push(Warning::new("split_unused", message));
+                warnings.push(Warning::new(WarningKind::SplitUnused, message));
             }
         }
+        warnings
     }
+}
+
+fn offset_attribute(dimension: &str) -> String {
+    format!("{SPLIT_OFFSET}{dimension}")
 }

@@ -13,7 +13,7 @@ use super::casting;
 use super::names::{ATTRS, GLOBALS};
 use crate::error::Result;
 
-/// Fields are matched by name, and values are cast to the type asked for.
+/// Gives a batch exactly this schema. Fields are matched by name, and values are cast to the type asked for.
 pub fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
     let columns = conform_all(schema.fields(), Some(&batch.clone().into()), batch.num_rows())?;
     Ok(RecordBatch::try_new_with_options(
@@ -24,9 +24,11 @@ pub fn conform(batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
 }
 
 fn conform_all(fields: &Fields, found: Option<&StructArray>, rows: usize) -> Result<Vec<ArrayRef>> {
-    let named = found.iter().flat_map(|found| found.fields().iter().map(|field| field.name()).zip(found.columns()));
-    let named: FxHashMap<_, _> = named.collect();
-    fields.iter().map(|field| conform_one(field, named.get(field.name()).copied(), rows)).collect()
+    let mut by_name = FxHashMap::default();
+    if let Some(found) = found {
+        by_name.extend(found.fields().iter().map(|field| field.name()).zip(found.columns()));
+    }
+    fields.iter().map(|field| conform_one(field, by_name.get(field.name()).copied(), rows)).collect()
 }
 
 fn conform_one(field: &Field, found: Option<&ArrayRef>, rows: usize) -> Result<ArrayRef> {

@@ -5,13 +5,9 @@
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
-use lance_table::format::Fragment;
 use serde::{Deserialize, Serialize};
 
 use super::names::{self, VALUES};
-use super::records;
-use crate::error::Result;
-use crate::table::read::snapshot::{BatchLimits, Snapshot};
 
 /// A string or an attribute up to this size counts as no more than its shape suggests.
 pub const ORDINARY_BYTES: usize = 64;
@@ -37,7 +33,7 @@ impl From<Stretch> for (u32, usize) {
     }
 }
 
-/// Follows the rows of one file.
+/// Measures the long text of one file's rows as they are written.
 #[derive(Default)]
 pub struct Meter {
     full: Vec<Stretch>,
@@ -45,8 +41,9 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Takes the next rows.
     pub fn add(&mut self, batch: &RecordBatch) {
-        for bytes in of_each_row(batch) {
+        for bytes in bytes_per_row(batch) {
             self.open.end += 1;
             self.open.bytes += bytes;
             if self.open.bytes >= STRETCH_BYTES {
@@ -56,13 +53,17 @@ impl Meter {
         }
     }
 
+    /// The stretches of the whole file. Rows after the last one have no long text.
     pub fn finish(mut self) -> Vec<Stretch> {
-        self.full.extend((self.open.bytes > 0).then_some(self.open));
+        if self.open.bytes > 0 {
+            self.full.push(self.open);
+        }
         self.full
     }
 }
 
-fn of_each_row(batch: &RecordBatch) -> Vec<usize> {
+/// The bytes of long text in each row.
+pub fn bytes_per_row(batch: &RecordBatch) -> Vec<usize> {
     let mut rows = vec![0; batch.num_rows()];
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         let Some(parts) = column.as_struct_opt() else { continue };
@@ -83,7 +84,8 @@ fn add_values(array: &dyn Array, rows: &mut [usize]) {
         return;
     }
     for (row, ends) in rows.iter_mut().zip(lists.value_offsets().windows(2)) {
-        let (start, end) = (ends[0] as usize, ends[1] as usize);
+        let start = ends[0] as usize;
+        let end = ends[1] as usize;
         *row += bytes_between(lists.values(), start, end).saturating_sub(ORDINARY_BYTES * (end - start));
     }
 }
@@ -117,34 +119,5 @@ fn bytes_between(items: &dyn Array, start: usize, end: usize) -> usize {
         (texts.value_offsets()[end] - texts.value_offsets()[start]) as usize + 8 * (end - start)
     } else {
         items.data_type().primitive_width().unwrap_or(1) * (end - start)
-    }
-}
-
-impl Snapshot {
-    /// The stretches of each of a fragment's files that has a record.
-    pub(in crate::table) fn long_text(&self, fragment: &Fragment) -> Vec<&[Stretch]> {
-        let known = records::data_files(fragment).filter_map(|file| self.records().get(&file.path));
-        known.map(|record| record.long_text.as_slice()).collect()
-    }
-
-    pub(in crate::table) fn is_long_text_known(&self, fragment: &Fragment) -> bool {
-        records::data_files(fragment).all(|file| self.records().contains_key(&file.path))
-    }
-
-    /// Reads the text of a fragment that another writer made.
-    pub(in crate::table) fn measure_long_text(&self, fragment: &Fragment) -> Result<usize> {
-        let holds_text = |column: &&super::Column| column.kind().primitive_width().is_none();
-        let text_columns: Vec<_> = self.layout.columns.all.iter().filter(holds_text).collect();
-        let projection = self.project(|path| {
-            path.get(1) != Some(&VALUES)
-                || !names::is_variable(path[0])
-                || text_columns.iter().any(|column| column.field == path[0])
-        });
-        let mut bytes = 0;
-        self.read_stored(fragment, &projection, &self.live_rows(fragment)?, BatchLimits::default(), |_, batch| {
-            bytes += of_each_row(&batch).iter().sum::<usize>();
-            Ok(())
-        })?;
-        Ok(bytes)
     }
 }

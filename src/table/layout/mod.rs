@@ -1,9 +1,13 @@
-//! A table's schema in our terms: variables with a value type, and their attributes.
+//! A table's schema in our terms: variables with a value type, and their attributes. `docs/table.md` has the format.
+//!
+//! [`Layout`] is that view of a schema. The modules hold the rules that go with it, and none of them touches a file.
 
 pub mod casting;
 pub mod conform;
 pub mod long_text;
 pub mod names;
+pub mod note;
+pub mod options;
 pub mod records;
 pub mod schema;
 pub mod source;
@@ -14,10 +18,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
+use options::Compression;
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
-use crate::table::Compression;
+
+/// The remedy for every kind of damage to rows.
+pub const REPAIR_HINT: &str = "`ndkeep verify TABLE --recipe RECIPE --repair` reads damaged datasets again";
 
 const LAYOUT_KEY: &str = "lance_nd:format";
 const STATS_KEY: &str = "lance_nd:stats";
@@ -38,30 +45,42 @@ impl<T> Default for Named<T> {
 }
 
 impl<T> Named<T> {
+    /// Where the fields with this real name are in `all`. The first is the main one, and the others are its siblings.
     pub fn positions(&self, name: &str) -> &[usize] {
         self.positions.get(name).map_or(&[], Vec::as_slice)
     }
 
+    /// The fields with this real name, the main one first.
     pub fn called(&self, name: &str) -> impl Iterator<Item = &T> + Clone {
         self.positions(name).iter().map(|&position| &self.all[position])
     }
 
+    /// Adds a field under its real name, and returns its position.
     pub fn push(&mut self, name: &str, item: T) -> usize {
         self.positions.entry(name.into()).or_default().push(self.all.len());
         self.all.push(item);
         self.all.len() - 1
     }
 
-    pub fn pop(&mut self, name: impl Fn(&T) -> &str) {
-        self.all.pop().and_then(|last| self.positions.get_mut(name(&last))?.pop());
+    /// Takes back the field that was added last. `name_of` gives its real name.
+    pub fn pop(&mut self, name_of: impl Fn(&T) -> &str) {
+        if let Some(last) = self.all.pop()
+            && let Some(positions) = self.positions.get_mut(name_of(&last))
+        {
+            positions.pop();
+        }
     }
 }
 
+/// The fields that hold the attributes of one variable, or the global ones.
 pub type AttributeFields = Named<FieldRef>;
 
+/// The column of one variable, or of one of its siblings.
 #[derive(Clone, Debug)]
 pub struct Column {
+    /// The name in the schema, which may be escaped.
     pub field: String,
+    /// The variable's real name.
     pub name: String,
     /// The field of one value, which carries the compression.
     pub item: FieldRef,
@@ -69,17 +88,21 @@ pub struct Column {
     pub has_stats: bool,
 }
 
+/// The variables and attributes that a schema has fields for.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub columns: Named<Column>,
     pub globals: AttributeFields,
+    /// Whether new columns get stats.
     pub stats: bool,
 }
 
+/// The fields of a struct type, and none for any other.
 pub fn children(kind: &DataType) -> &[FieldRef] {
     if let DataType::Struct(children) = kind { children } else { &[] }
 }
 
+/// The field of this name within a struct field.
 pub fn child<'a>(field: &'a Field, name: &str) -> Option<&'a FieldRef> {
     children(field.data_type()).iter().find(|child| child.name() == name)
 }
@@ -107,12 +130,14 @@ pub fn check_kind(metadata: &HashMap<String, String>) -> Result<()> {
     Ok(())
 }
 
+/// The format numbers that a schema of ours carries.
 pub fn schema_metadata(stats: bool) -> HashMap<String, String> {
     let numbers = KNOWN_NUMBERS.iter().filter(|(key, _)| stats || *key != STATS_KEY);
     numbers.map(|(key, number)| (key.to_string(), number.to_string())).collect()
 }
 
 impl Layout {
+    /// Reads the layout of a schema, and refuses a column that is not part of one.
     pub fn of(schema: &Schema) -> Result<Self> {
         let mut layout = Self { stats: schema.metadata().contains_key(STATS_KEY), ..Self::default() };
         let by_name: FxHashMap<&str, &FieldRef> = schema.fields().iter().map(|f| (f.name().as_str(), f)).collect();
@@ -146,11 +171,13 @@ impl Layout {
         self.columns.all.iter().enumerate().filter(first).map(|(_, column)| column.name.as_str())
     }
 
+    /// The error for a name that the table lacks, with the nearest that it has.
     pub fn unknown_variable(&self, name: &str) -> Error {
         let error = Error::usage(format!("the table has no variable `{name}`"));
         error.hint("`ndkeep info` lists the variables").suggest(name, self.variables())
     }
 
+    /// How many leaf fields count toward `max_fields`.
     pub fn leaves(&self) -> usize {
         source::LEAVES + self.globals.all.len() + self.columns.all.iter().map(Column::leaves).sum::<usize>()
     }
@@ -162,10 +189,12 @@ fn extension(name: &str, mut field: Field) -> Field {
     field
 }
 
+/// The column of the global attributes, with these of them.
 pub fn globals_field(attributes: Fields) -> Field {
     extension("nd_arrow.global_attributes", Field::new(GLOBALS, DataType::Struct(attributes), true))
 }
 
+/// Marks a field so that Lance compresses it.
 pub fn compressed(mut field: Field, compression: Compression) -> Field {
     let codec = match compression {
         Compression::Zstd => "zstd",
@@ -182,15 +211,18 @@ pub fn compressed(mut field: Field, compression: Compression) -> Field {
     field
 }
 
+/// The field of one value in a new column.
 pub fn item_field(kind: DataType, compression: Compression) -> FieldRef {
     Arc::new(compressed(Field::new_list_field(kind, true), compression))
 }
 
 impl Column {
+    /// The type of its values.
     pub fn kind(&self) -> &DataType {
         self.item.data_type()
     }
 
+    /// Its three lists, its attributes, and its minimum and maximum.
     pub fn leaves(&self) -> usize {
         3 + self.attributes.all.len() + 2 * usize::from(self.has_stats)
     }
@@ -207,6 +239,7 @@ impl Column {
         extension("nd_arrow.array", names::field(&self.field, &self.name, DataType::Struct(parts.into())))
     }
 
+    /// The hidden column that holds its minimum and maximum.
     pub fn stats_field(&self) -> Field {
         let bounds = ["min", "max"].map(|name| Field::new(name, self.kind().clone(), true));
         Field::new_struct(names::of_stats(&self.field), bounds.to_vec(), true)

@@ -13,6 +13,7 @@ use super::long_text::Stretch;
 
 const METADATA_KEY: &str = "ndkeep:files";
 
+/// What was measured of one file while it was written.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Record {
     pub checksum: String,
@@ -20,7 +21,7 @@ pub struct Record {
     pub long_text: Vec<Stretch>,
 }
 
-/// By the file's path within the table.
+/// The records of several files, by their paths within the table.
 pub type Records = BTreeMap<String, Record>;
 
 /// A file that a fragment refers to.
@@ -33,6 +34,7 @@ pub struct TableFile {
     pub is_elsewhere: bool,
 }
 
+/// The files with a fragment's rows. It has several after a column was widened.
 pub fn data_files(fragment: &Fragment) -> impl Iterator<Item = TableFile> {
     fragment.referenced_lance_files().map(|file| TableFile {
         path: format!("data/{}", file.path),
@@ -41,6 +43,7 @@ pub fn data_files(fragment: &Fragment) -> impl Iterator<Item = TableFile> {
     })
 }
 
+/// The file that says which of a fragment's rows are deleted, if any are.
 pub fn deletion_file(fragment: &Fragment) -> Option<TableFile> {
     let file = fragment.deletion_file.as_ref()?;
     Some(TableFile {
@@ -50,10 +53,12 @@ pub fn deletion_file(fragment: &Fragment) -> Option<TableFile> {
     })
 }
 
+/// A fragment's data files, and then its deletion file.
 pub fn all_files(fragment: &Fragment) -> impl Iterator<Item = TableFile> {
     data_files(fragment).chain(deletion_file(fragment))
 }
 
+/// The records in a manifest. One from another writer may have none.
 pub fn read(manifest: &Manifest) -> Records {
     manifest.table_metadata.get(METADATA_KEY).and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default()
 }

@@ -1,62 +1,75 @@
 //! Growing a Lance schema, and saying how two layouts differ.
 
 use arrow::datatypes::{FieldRef, Schema};
+use indexmap::IndexMap;
 use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
 use ndkeep_decode::dataset::type_name;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::ATTRS;
-use super::{AttributeFields, Layout, child, children, names};
+use super::{Layout, child, children, names};
 use crate::error::{Error, Result};
-use crate::table::read::snapshot::Snapshot;
 
 fn positions(fields: &[LanceField]) -> FxHashMap<String, usize> {
     fields.iter().enumerate().map(|(position, field)| (field.name.clone(), position)).collect()
 }
 
 /// Makes room for a data file: adds the fields that `schema` lacks, without ids. Returns whether it changed.
-pub fn grow(schema: &mut LanceSchema, wanted: &Schema) -> Result<bool> {
-    fn add(known: &mut Vec<LanceField>, wanted: &[FieldRef]) -> Result<bool> {
-        let (positions, mut grown) = (positions(known), false);
-        for field in wanted {
-            grown |= match positions.get(field.name()) {
-                Some(&position) => add(&mut known[position].children, children(field.data_type()))?,
-                None => {
-                    known.push(LanceField::try_from(field.as_ref())?);
-                    true
-                }
-            };
-        }
-        Ok(grown)
-    }
-    let attributes = |variable: &LanceField| variable.child(ATTRS).map_or(0, |attrs| attrs.children.len());
-    let before: Vec<usize> = schema.fields.iter().map(attributes).collect();
-    let mut grown = add(&mut schema.fields, wanted.fields())?;
+pub fn grow(schema: &mut LanceSchema, file: &Schema) -> Result<bool> {
+    let count_attributes = |variable: &LanceField| variable.child(ATTRS).map_or(0, |attrs| attrs.children.len());
+    let attributes_before: Vec<usize> = schema.fields.iter().map(count_attributes).collect();
+    let mut has_grown = add_missing(&mut schema.fields, file.fields())?;
 
     // Lance reads what a fragment lacks as null, and panics if that is an `attrs` that cannot be null.
-    let written: FxHashMap<&str, &FieldRef> = wanted.fields().iter().map(|f| (f.name().as_str(), f)).collect();
-    for (variable, before) in schema.fields.iter_mut().zip(before).filter(|(field, _)| names::is_variable(&field.name))
-    {
-        let Some(written) = written.get(variable.name.as_str()) else { continue };
+    let in_file: FxHashMap<&str, &FieldRef> =
+        file.fields().iter().map(|field| (field.name().as_str(), field)).collect();
+    for (column, before) in schema.fields.iter_mut().zip(attributes_before) {
+        let Some(written) = in_file.get(column.name.as_str()).filter(|_| names::is_variable(&column.name)) else {
+            continue;
+        };
         let written = child(written, ATTRS).map_or(0, |attrs| children(attrs.data_type()).len());
-        if let Some(attrs) = variable.child_mut(ATTRS).filter(|attrs| attrs.children.len() > before.min(written)) {
-            grown |= !std::mem::replace(&mut attrs.nullable, true);
+        if let Some(attrs) = column.child_mut(ATTRS)
+            && attrs.children.len() > before.min(written)
+            && !attrs.nullable
+        {
+            attrs.nullable = true;
+            has_grown = true;
         }
     }
-    Ok(grown)
+    Ok(has_grown)
+}
+
+fn add_missing(known: &mut Vec<LanceField>, wanted: &[FieldRef]) -> Result<bool> {
+    let positions = positions(known);
+    let mut has_grown = false;
+    for field in wanted {
+        match positions.get(field.name()) {
+            Some(&position) => has_grown |= add_missing(&mut known[position].children, children(field.data_type()))?,
+            None => {
+                known.push(LanceField::try_from(field.as_ref())?);
+                has_grown = true;
+            }
+        }
+    }
+    Ok(has_grown)
 }
 
 /// A file's schema with the ids that the table has for the same names.
 pub fn with_ids_of(table: &LanceSchema, file: &Schema) -> Result<LanceSchema> {
     fn assign(fields: &mut [LanceField], known: &[LanceField], in_list: bool) -> Option<()> {
         let positions = positions(known);
-        fields.iter_mut().try_for_each(|field| {
+        for field in fields {
+            // The one child of a list may have any name.
             let known = if in_list { known.first()? } else { &known[*positions.get(&field.name)?] };
-            (field.id, field.parent_id) = (known.id, known.parent_id);
-            (field.logical_type == known.logical_type).then_some(())?;
-            assign(&mut field.children, &known.children, !field.logical_type.is_struct())
-        })
+            if field.logical_type != known.logical_type {
+                return None;
+            }
+            field.id = known.id;
+            field.parent_id = known.parent_id;
+            assign(&mut field.children, &known.children, !field.logical_type.is_struct())?;
+        }
+        Some(())
     }
     let mut schema = LanceSchema::try_from(file)?;
     assign(&mut schema.fields, &table.fields, false)
@@ -64,6 +77,7 @@ pub fn with_ids_of(table: &LanceSchema, file: &Schema) -> Result<LanceSchema> {
     Ok(schema)
 }
 
+/// A variable or attribute that is new, is gone, or has another type.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SchemaChange {
     /// A variable, or an attribute as `variable:name` or `:name`.
@@ -82,42 +96,53 @@ impl std::fmt::Display for SchemaChange {
     }
 }
 
-/// The name and type of everything in a layout, by its stored names.
-fn contents(layout: &Layout) -> indexmap::IndexMap<(&str, &str), (String, String)> {
-    let mut all = indexmap::IndexMap::new();
-    let owners = layout
-        .columns
-        .all
-        .iter()
-        .map(|column| (column.field.as_str(), column.name.as_str(), Some(column.kind()), &column.attributes));
-    for (field, name, kind, attributes) in owners.chain([("", "", None, &layout.globals as &AttributeFields)]) {
-        all.extend(kind.map(|kind| ((field, ""), (name.to_owned(), type_name(kind)))));
-        for attribute in &attributes.all {
-            all.insert(
-                (field, attribute.name()),
-                (format!("{name}:{}", names::real(attribute)), type_name(attribute.data_type())),
-            );
+/// Where something is stored: the field of its column, and its own field if it is an attribute.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Slot<'a> {
+    /// `None` for a global attribute.
+    column: Option<&'a str>,
+    attribute: Option<&'a str>,
+}
+
+/// What users see of it.
+struct Description {
+    name: String,
+    kind: String,
+}
+
+fn describe(layout: &Layout) -> IndexMap<Slot<'_>, Description> {
+    let describe_attribute = |owner: &str, field: &FieldRef| Description {
+        name: format!("{owner}:{}", names::real(field)),
+        kind: type_name(field.data_type()),
+    };
+    let mut all = IndexMap::new();
+    for column in &layout.columns.all {
+        let slot = Slot { column: Some(&column.field), attribute: None };
+        all.insert(slot, Description { name: column.name.clone(), kind: type_name(column.kind()) });
+        for field in &column.attributes.all {
+            all.insert(Slot { attribute: Some(field.name()), ..slot }, describe_attribute(&column.name, field));
         }
+    }
+    for field in &layout.globals.all {
+        all.insert(Slot { column: None, attribute: Some(field.name()) }, describe_attribute("", field));
     }
     all
 }
 
-/// The attributes of a variable that comes or goes are not listed.
+/// How two layouts differ. The attributes of a variable that comes or goes are not listed.
 pub fn changes(before: &Layout, after: &Layout) -> Vec<SchemaChange> {
-    let (before, after) = (contents(before), contents(after));
-    let in_both =
-        |field: &str| field.is_empty() || before.contains_key(&(field, "")) && after.contains_key(&(field, ""));
-    let all = after.iter().chain(before.iter().filter(|(place, _)| !after.contains_key(*place)));
-    let listed = all.filter(|((field, attribute), _)| attribute.is_empty() || in_both(field));
-    let change = |(place, (name, _)): (&(&str, &str), &(String, String))| {
-        let [before, after] = [&before, &after].map(|side| side.get(place).map(|(_, kind)| kind.clone()));
-        (before != after).then(|| SchemaChange { name: name.clone(), before, after })
-    };
-    listed.filter_map(change).collect()
-}
-
-impl Snapshot {
-    pub fn schema_changes_since(&self, earlier: &Self) -> Vec<SchemaChange> {
-        changes(&earlier.layout, &self.layout)
+    let before = describe(before);
+    let after = describe(after);
+    let gone = before.iter().filter(|(slot, _)| !after.contains_key(*slot));
+    let mut changes = Vec::new();
+    for (slot, Description { name, .. }) in after.iter().chain(gone) {
+        let owner = Slot { attribute: None, ..*slot };
+        let has_lasting_owner = slot.column.is_none() || before.contains_key(&owner) && after.contains_key(&owner);
+        let old_kind = before.get(slot).map(|old| old.kind.clone());
+        let new_kind = after.get(slot).map(|new| new.kind.clone());
+        if old_kind != new_kind && (slot.attribute.is_none() || has_lasting_owner) {
+            changes.push(SchemaChange { name: name.clone(), before: old_kind, after: new_kind });
+        }
     }
+    changes
 }

@@ -3,26 +3,27 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringArray, StructArray, TimestampNanosecondArray,
-    UInt32Array, UInt64Array,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch, StringArray, StructArray,
+    TimestampNanosecondArray, UInt32Array, UInt64Array,
 };
 use arrow::datatypes::{Field, Int64Type, TimestampNanosecondType, UInt32Type, UInt64Type};
 
-use super::{compressed, names};
+use super::options::Compression;
+use super::{REPAIR_HINT, compressed, names};
 use crate::error::{Error, Result};
 use crate::sources::{Digest, Fingerprint};
-use crate::table::Compression;
-use crate::table::store::checksums::REPAIR_HINT;
 
 /// What the details count toward `max_fields`. It stays the same when one is added, so that a limit keeps its meaning.
 pub const LEAVES: usize = 10;
 
+/// The file that a dataset was read from, as it was then.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub path: Box<str>,
     pub fingerprint: Fingerprint,
     pub digest: Digest,
     pub rank: i64,
+    /// Whether a `correct` step has stored it.
     pub corrected: bool,
     /// A digest of the `read` options.
     pub options: Arc<str>,
@@ -32,13 +33,16 @@ pub struct Source {
     pub is_complete: Option<bool>,
 }
 
+/// All source details of one row.
 #[derive(Clone, Debug)]
 pub struct Origin {
     pub key: Box<str>,
     pub source: Source,
+    /// The row's number within a split file, from 0.
     pub part: u32,
 }
 
+/// Builds the column of source details. A row from Python has none.
 pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, ArrayRef) {
     fn column<'a, A: FromIterator<Option<T>> + Array + 'static, T>(
         origins: &[Option<&'a Origin>],
@@ -73,7 +77,9 @@ pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, 
     (Field::new(names::SOURCE, array.data_type().clone(), true), Arc::new(array))
 }
 
-pub fn decode(column: &dyn Array) -> Result<Vec<Option<Origin>>> {
+/// The source details of each row of a batch. Without their column, no row has any.
+pub fn of_rows(batch: &RecordBatch) -> Result<Vec<Option<Origin>>> {
+    let Some(column) = batch.column_by_name(names::SOURCE) else { return Ok(vec![None; batch.num_rows()]) };
     try_decode(column)
         .ok_or_else(|| Error::stopped(format!("the column {} is damaged", names::SOURCE)).hint(REPAIR_HINT))
 }
@@ -81,8 +87,11 @@ pub fn decode(column: &dyn Array) -> Result<Vec<Option<Origin>>> {
 fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
     let all = column.as_struct_opt()?;
     let text = |name| all.column_by_name(name)?.as_string_opt::<i32>();
-    let (key, path, etag, digest, options) =
-        (text("key")?, text("path")?, text("etag")?, text("digest")?, text("options")?);
+    let key = text("key")?;
+    let path = text("path")?;
+    let etag = text("etag")?;
+    let digest = text("digest")?;
+    let options = text("options")?;
     let size = all.column_by_name("size")?.as_primitive_opt::<UInt64Type>()?;
     let modified = all.column_by_name("modified")?.as_primitive_opt::<TimestampNanosecondType>()?;
     let rank = all.column_by_name("rank")?.as_primitive_opt::<Int64Type>()?;
@@ -90,6 +99,7 @@ fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
     let corrected = all.column_by_name("corrected")?.as_boolean_opt()?;
     let root = text("root");
     let complete = all.column_by_name("complete").and_then(|column| column.as_boolean_opt());
+    // Neighbouring rows mostly have the same options and root, so they share the text.
     let mut shared_options: Arc<str> = "".into();
     let mut shared_root: Option<Arc<str>> = None;
     let origin = |row| {

@@ -9,6 +9,7 @@ use ndkeep_decode::dataset::numbers::Number;
 use super::casting::Span;
 use crate::error::Result;
 
+/// Whether a column of this type gets stats.
 pub fn covers(kind: &DataType) -> bool {
     kind.is_numeric() || kind.is_temporal() || *kind == DataType::Utf8
 }
@@ -38,7 +39,8 @@ fn primitive_bounds<T: ArrowPrimitiveType>(
     let of = |run: std::ops::Range<usize>| match values.nulls() {
         None => extremes(values.values()[run].iter().copied()),
         Some(nulls) => {
-            let (all, valid) = (&values.values()[run.clone()], nulls.inner().slice(run.start, run.len()));
+            let valid = nulls.inner().slice(run.start, run.len());
+            let all = &values.values()[run];
             extremes(valid.set_slices().flat_map(|(start, end)| &all[start..end]).copied())
         }
     };

@@ -1,39 +1,51 @@
 //! Deletes the datasets that match a filter.
 
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::Warning;
 use rustc_hash::FxHashSet;
 
 use crate::error::{Error, Result};
+use crate::table::layout::note::Note;
 use crate::table::read::filter::Filter;
 use crate::table::read::ledger::Ledger;
 use crate::table::read::snapshot::{Address, Snapshot};
-use crate::table::write::commit::Note;
 use crate::table::write::handle::Table;
 
+/// What a deletion has taken out.
+pub struct Deleted {
+    /// For each row its key, or else its address.
+    pub labels: Vec<String>,
+    pub warnings: Vec<Warning>,
+}
+
 impl Table {
-    /// Takes the other rows of a split file too. Returns the labels of the deleted rows.
-    pub fn delete(&mut self, filter: &str) -> Result<(Vec<String>, Vec<Warning>)> {
+    /// Deletes the rows that match a filter, and with one row of a split file all its others.
+    pub fn delete(&mut self, filter: &str) -> Result<Deleted> {
         self.retrying(|table| {
             let current = table.snapshot()?;
             let mut warnings = Vec::new();
             let filter = Filter::new(&current, filter, &mut warnings).map_err(|error| error.context("filter"))?;
-            let matched = surely_matching(&current, &filter)?;
-            let ledger = Ledger::of(&current)?;
-            let files = ledger
-                .entries
-                .values()
-                .filter(|entry| entry.source.is_some() && entry.rows.iter().any(|row| matched.contains(row)));
-            let mut rows: Vec<_> = files.flat_map(|entry| &entry.rows).chain(&matched).copied().collect();
-            rows.sort_unstable();
-            rows.dedup();
+            let rows = with_other_parts(&current, &surely_matching(&current, &filter)?)?;
             let labels = current.labels(&rows)?;
-            let note = Note::of("delete").counting([("removed", rows.len())]);
-            Ok((rows.is_empty() || table.remove_rows(&rows, &note)?).then_some((labels, warnings)))
+            let note = Note::of("delete").with_counts([("removed", rows.len())]);
+            Ok(table.remove_rows(&rows, &note)?.giving(Deleted { labels, warnings }))
         })
     }
 }
 
-/// Refuses a filter that matches a row only by taking its value in a sibling for null.
+/// These rows and all others of the same files, in table order.
+fn with_other_parts(snapshot: &Snapshot, matched: &FxHashSet<Address>) -> Result<Vec<Address>> {
+    let mut rows: Vec<Address> = matched.iter().copied().collect();
+    for entry in Ledger::of(snapshot)?.entries.values() {
+        if entry.source.is_some() && entry.rows.iter().any(|row| matched.contains(row)) {
+            rows.extend(&entry.rows);
+        }
+    }
+    rows.sort_unstable();
+    rows.dedup();
+    Ok(rows)
+}
+
+/// The rows that match. It refuses a filter that matches a row only by taking its value in a sibling for null.
 fn surely_matching(snapshot: &Snapshot, filter: &Filter) -> Result<FxHashSet<Address>> {
     let mut matched = FxHashSet::default();
     for fragment in snapshot.fragments() {

@@ -1,12 +1,12 @@
-//! What can be done to a whole table.
+//! A file for each verb that works on a whole table. `claims` keeps `cleanup` out of the way of `tag` and `restore`.
 
 pub mod claims;
 pub mod cleanup;
 pub mod compact;
 pub mod delete;
+pub mod import;
 pub mod mend;
 pub mod rebuild;
 pub mod restore;
-pub mod sweep;
-pub mod usage;
+pub mod tag;
 pub mod verify;

@@ -6,16 +6,18 @@ use object_store::ObjectStoreExt;
 use super::compact::CompactOptions;
 use crate::error::{Error, Result};
 use crate::runtime::block_on;
+use crate::table::layout::note::Note;
+use crate::table::read::snapshot::Snapshot;
 use crate::table::store::lease::{WRITER_ID, WRITERS};
-use crate::table::store::{Store, spares};
-use crate::table::write::commit::Note;
+use crate::table::store::{Place, Store, spares};
 use crate::table::write::data_file::new_name;
-use crate::table::write::handle::Table;
+use crate::table::write::handle::{Attempt, Table};
 
 impl Table {
-    /// An empty table inside this one's folder, where it is cleaned up with the rest of a killed writer's files.
+    /// Makes room for a new table inside this one's folder, where it is cleaned up with the rest of a killed writer's
+    /// files.
     pub fn scratch(&self) -> Result<Self> {
-        self.store.lease()?;
+        self.store.begin_writing()?;
         let relative = format!("{WRITERS}/{}/rebuild", *WRITER_ID);
         let store = Store::connect(&format!("{}/{relative}", self.store.uri), &self.store.options)?;
         // It is removed whole in the end, so it must be where we mean it to be.
@@ -31,39 +33,49 @@ impl Table {
         let _ = block_on(self.store.objects.remove_dir_all(self.store.base.clone()));
     }
 
-    /// Replaces the version that this handle is at, and no later one.
+    /// Gives this table the content of a scratch table. It replaces the version that the handle is at, and no later one.
     pub fn swap_in(&mut self, scratch: &mut Self, note: &Note) -> Result<()> {
         // An overwrite cannot carry deletion files.
-        scratch.compact(CompactOptions { target_bytes: 0, deleted_fraction: 0.0 }, note)?;
+        let without_deletions = scratch.plan_compaction(CompactOptions { target_bytes: 0, deleted_fraction: 0.0 })?;
+        scratch.compact(without_deletions, note)?;
         let built = scratch.snapshot()?;
+
         let mut fragments = built.fragments().to_vec();
         let mut copies = Vec::new();
         for file in fragments.iter_mut().flat_map(|fragment| &mut fragment.files) {
-            let original = format!("data/{}", std::mem::replace(&mut file.path, new_name()));
+            let original = format!("data/{}", file.path);
+            file.path = new_name();
             let copy = format!("data/{}", file.path);
-            // On a disk, this is a hard link.
-            block_on(self.store.objects.inner.copy(&scratch.store.path(&original), &self.store.path(&copy)))?;
-            if let Some(keys) = scratch.store.read_own(&spares::name_for(&original))? {
-                self.store.write_own(&spares::name_for(&copy), keys)?;
-            }
-            if let Some(record) = built.records().get(&original) {
-                self.store.new_records.lock().expect("not poisoned").insert(copy.clone(), record.clone());
-            }
+            self.copy_data_file(&built, &original, &copy)?;
             copies.push(copy);
         }
+
         let schema = built.dataset.schema().clone();
         let mut note = note.clone();
         note.counts.insert("datasets".into(), built.count_rows()? as u64);
-        if self.commit(
-            Operation::Overwrite { fragments, schema, config_upsert_values: None, initial_bases: None },
-            &note,
-        )? {
+        let operation = Operation::Overwrite { fragments, schema, config_upsert_values: None, initial_bases: None };
+        if self.commit(operation, &note)? == Attempt::Done(()) {
             return Ok(());
         }
-        if self.store.folder().is_some() {
-            copies.iter().try_for_each(|copy| self.store.remove_unused(copy))?;
+        // In an object store, a request that seemed lost may still arrive.
+        if let Place::Disk(_) = self.store.place {
+            for copy in &copies {
+                self.store.remove_unused(copy)?;
+            }
         }
         Err(Error::stopped("another writer changed the table during the rebuild, so nothing was swapped in")
             .hint("run the rebuild again while no other job writes"))
+    }
+
+    /// Copies a data file of another table here, with its spare and its record. On a disk, the copy is a hard link.
+    fn copy_data_file(&self, from: &Snapshot, original: &str, copy: &str) -> Result<()> {
+        block_on(self.store.objects.inner.copy(&from.store.path(original), &self.store.path(copy)))?;
+        if let Some(keys) = from.store.read_side_file(&spares::name_for(original))? {
+            self.store.write_side_file(&spares::name_for(copy), keys)?;
+        }
+        if let Some(record) = from.records().get(original) {
+            self.store.add_record(copy.into(), record.clone());
+        }
+        Ok(())
     }
 }

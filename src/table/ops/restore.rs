@@ -7,11 +7,12 @@ use lance::dataset::transaction::Operation;
 use super::claims::Claim;
 use super::mend::Mended;
 use crate::error::{Error, ErrorKind, Result};
+use crate::table::layout::note::Note;
 use crate::table::read::snapshot::Snapshot;
 use crate::table::store::Store;
-use crate::table::write::commit::Note;
-use crate::table::write::handle::Table;
+use crate::table::write::handle::{Attempt, Table};
 
+/// What a restore has done.
 pub struct Restored {
     /// The version whose content is back.
     pub restored: u64,
@@ -21,12 +22,14 @@ pub struct Restored {
 }
 
 impl Table {
-    /// Reads all of the version's files first, so that a damaged version never becomes the newest.
+    /// Restores the version with this number or tag. It reads all its files first, so that a damaged version never
+    /// becomes the newest.
     pub fn restore(store: Arc<Store>, reference: &str) -> Result<Restored> {
         let restored = store.version_named(reference)?;
         let mut mended = Vec::new();
-        if let Some(spare) =
-            store.bad_newest_manifest()?.filter(|bad| bad.version == restored).and_then(|bad| bad.spare)
+        if let Some(bad) = store.bad_newest_manifest()?
+            && bad.version == restored
+            && let Some(spare) = bad.spare
         {
             store.ensure_files_exist(&spare.manifest)?;
             mended = store.mend_manifests(false)?;
@@ -50,10 +53,12 @@ impl Table {
         mended.extend(store.mend_manifests(true)?);
 
         let mut table = Self::open(store)?;
-        let note = Note::of("restore").counting([("version", restored as usize)]);
+        let note = Note::of("restore").with_counts([("version", restored as usize)]);
         table.retrying(|table| {
-            let is_newest = table.version() == Some(restored);
-            Ok((is_newest || table.commit(Operation::Restore { version: restored }, &note)?).then_some(()))
+            if table.version() == Some(restored) {
+                return Ok(Attempt::Done(()));
+            }
+            table.commit(Operation::Restore { version: restored }, &note)
         })?;
         Ok(Restored { restored, version: table.snapshot()?.version(), mended })
     }

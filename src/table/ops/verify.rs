@@ -9,18 +9,20 @@ use serde::Serialize;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::block_on;
 use crate::sources::Digest;
-use crate::table::layout::names::{SOURCE, VALUES};
+use crate::table::layout::names::VALUES;
 use crate::table::layout::{names, records, source, stats};
+use crate::table::read::damage::Fault;
 use crate::table::read::decode;
-use crate::table::read::snapshot::{Address, BatchLimits, Projection, Snapshot};
-use crate::table::store::Store;
-use crate::table::store::checksums::Fault;
+use crate::table::read::projection::Projection;
+use crate::table::read::snapshot::{Address, BatchLimits, Snapshot};
 use crate::table::store::guard::guarded_work;
 use crate::table::store::manifests::Reading;
 use crate::table::store::tags::{Tag, damaged_tag};
+use crate::table::store::{Place, Store};
 
 const NAMED_DATASETS: usize = 5;
 
+/// One line of what `verify` has found.
 #[derive(Serialize)]
 pub struct Problem {
     /// A key, or else the part of the table that is at fault.
@@ -29,6 +31,7 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// A problem with a dataset, or with the part of the table that `dataset` names.
     pub fn new(dataset: impl ToString, message: impl ToString) -> Self {
         Self { dataset: dataset.to_string(), message: message.to_string() }
     }
@@ -38,6 +41,7 @@ impl Problem {
     }
 }
 
+/// What is wrong with one version, in words and by row.
 #[derive(Default)]
 pub struct Findings {
     pub problems: Vec<Problem>,
@@ -72,7 +76,7 @@ struct Part {
 type Parts = FxHashMap<Box<str>, Vec<Part>>;
 
 impl Store {
-    /// What is wrong outside any one version.
+    /// Finds what is wrong outside any one version: with the newest manifest, and with tags.
     pub fn verify(&self) -> Result<Vec<Problem>> {
         let mut problems = Vec::new();
         problems.extend(self.bad_newest_manifest()?.map(|bad| Problem::of_error("the table", bad.into())));
@@ -100,6 +104,7 @@ impl Store {
 }
 
 impl Snapshot {
+    /// Reads every row, and checks every file's checksum.
     pub fn verify(&self) -> Result<Findings> {
         let everything = self.project(|_| true);
         let mut findings = Findings::default();
@@ -132,9 +137,7 @@ impl Snapshot {
         findings: &mut Findings,
     ) -> Result<()> {
         self.read_stored(fragment, everything, &self.live_rows(fragment)?, BatchLimits::default(), |rows, batch| {
-            let origins = batch
-                .column_by_name(SOURCE)
-                .map_or_else(|| Ok(vec![None; rows.len()]), |column| source::decode(column))?;
+            let origins = source::of_rows(&batch)?;
             let mut wrong_stats = self.wrong_stats(&batch)?;
             for (index, (dataset, origin)) in decode::datasets(&batch)?.iter().zip(origins).enumerate() {
                 let address = Address { fragment: fragment.id as u32, row: rows[index] };
@@ -162,15 +165,18 @@ impl Snapshot {
         let is_missing =
             |file| self.damage_to(&file).is_ok_and(|damage| damage.is_some_and(|it| it.fault == Fault::Missing));
         // Without its folder, a file is more likely on a disk that is not mounted.
-        let has_folder = self.store.folder().is_none_or(|table| table.join("data").is_dir());
+        let has_folder = match &self.store.place {
+            Place::Disk(table) => table.join("data").is_dir(),
+            Place::ObjectStore => true,
+        };
         if has_folder && records::data_files(fragment).all(is_missing) {
             findings.lost_fragments.insert(id);
         }
         let mut message = format!("it cannot be read: {cause}");
-        if let Some(identities) = self.store.spare_keys(fragment)
+        if let Some(keys) = self.store.spare_keys(fragment)
             && let Ok(rows) = self.live_rows(fragment)
         {
-            let keys = rows.iter().filter_map(|&row| Some(&*identities[row as usize].as_ref()?.0));
+            let keys = rows.iter().filter_map(|&row| Some(&*keys[row as usize].as_ref()?.key));
             let named: Vec<&str> = keys.take(NAMED_DATASETS).collect();
             let more = if rows.len() > named.len() { ", ..." } else { "" };
             message += &format!("; it has {} row(s): {}{more}", rows.len(), named.join(", "));
@@ -178,6 +184,7 @@ impl Snapshot {
         findings.problems.push(Problem::new(format!("fragment {id}"), message));
     }
 
+    /// For each row, a sentence about each variable whose stats are not those of its values.
     fn wrong_stats(&self, batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
         let mut faults = vec![Vec::new(); batch.num_rows()];
         for column in self.layout.columns.all.iter().filter(|column| column.has_stats) {
@@ -199,6 +206,7 @@ impl Snapshot {
     }
 }
 
+/// Checks that the rows of each key are the parts 0, 1, 2 and so on of one file.
 fn verify_parts(parts: Parts, findings: &mut Findings) {
     let mut parts: Vec<_> = parts.into_iter().collect();
     parts.sort_unstable_by(|left, right| left.0.cmp(&right.0));
@@ -222,9 +230,11 @@ fn verify_parts(parts: Parts, findings: &mut Findings) {
 }
 
 fn wrong_shapes(dataset: &Dataset) -> Vec<String> {
-    let (mut faults, mut sizes) = (Vec::new(), FxHashMap::default());
+    let mut faults = Vec::new();
+    let mut sizes = FxHashMap::default();
     for variable in &dataset.variables {
-        let (name, dimensions) = (variable.name(), &variable.header.dimensions);
+        let name = variable.name();
+        let dimensions = &variable.header.dimensions;
         let length = variable.shape.iter().fold(1usize, |all, &size| all.saturating_mul(size as usize));
         if dimensions.len() != variable.shape.len() || length != variable.values.len() {
             faults.push(format!(

@@ -11,13 +11,14 @@ use crate::error::Result;
 use crate::table::layout::names;
 use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
 
-/// Values that were not read are empty.
+/// Gives a dataset for each row. A variable whose values were not read has an empty array.
 pub fn datasets(batch: &RecordBatch) -> Result<Vec<Dataset>> {
     let mut datasets = vec![Dataset::default(); batch.num_rows()];
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         if field.name() == GLOBALS {
-            let rows = datasets.iter_mut().enumerate();
-            rows.for_each(|(row, dataset)| dataset.attributes = attributes(column.as_struct(), row));
+            for (row, dataset) in datasets.iter_mut().enumerate() {
+                dataset.attributes = attributes(column.as_struct(), row);
+            }
         } else if names::is_variable(field.name()) {
             add_variables(names::real(field), column.as_struct(), &mut datasets)?;
         }
@@ -25,36 +26,40 @@ pub fn datasets(batch: &RecordBatch) -> Result<Vec<Dataset>> {
     Ok(datasets)
 }
 
+/// Gives each dataset its variable from one column, if its row has one.
 fn add_variables(name: &str, column: &StructArray, datasets: &mut [Dataset]) -> Result<()> {
     let list = |name| column.column_by_name(name).map(|list| list.as_list::<i32>());
-    let (Some(dimensions), Some(sizes)) = (list(DIM_NAMES), list(DIM_SIZES)) else { return Ok(()) };
-    let (all_names, all_sizes) = (dimensions.values().as_string::<i32>(), sizes.values().as_primitive::<UInt32Type>());
-    let values =
-        list(VALUES).map(|list| plain(list.values()).map(|values| (values, list.value_offsets()))).transpose()?;
-    let (attrs, unread) = (column.column_by_name(ATTRS), new_empty_array(&DataType::Null));
-    let mut latest: Option<Arc<Header>> = None;
+    let Some(dimensions) = list(DIM_NAMES) else { return Ok(()) };
+    let Some(sizes) = list(DIM_SIZES) else { return Ok(()) };
+    let all_names = dimensions.values().as_string::<i32>();
+    let all_sizes = sizes.values().as_primitive::<UInt32Type>().values();
+    let all_values = match list(VALUES) {
+        Some(lists) => Some((plain(lists.values())?, lists.value_offsets())),
+        None => None,
+    };
+    let unread = new_empty_array(&DataType::Null);
+    let attrs = column.column_by_name(ATTRS);
+
+    let mut previous_header: Option<Arc<Header>> = None;
     for (row, dataset) in datasets.iter_mut().enumerate().filter(|(row, _)| column.is_valid(*row)) {
-        let run = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
-        let names = run(dimensions.value_offsets()).map(|at| all_names.value(at));
+        let range_in = |offsets: &[i32]| offsets[row] as usize..offsets[row + 1] as usize;
+        let names = range_in(dimensions.value_offsets()).map(|at| all_names.value(at));
         let attributes = attrs.map_or_else(Vec::new, |attrs| attributes(attrs.as_struct(), row));
-        let repeated = latest
-            .take()
-            .filter(|header| header.attributes == attributes && header.dimensions.iter().eq(names.clone()));
-        let header = repeated.unwrap_or_else(|| {
-            Header { name: name.into(), dimensions: names.map(String::from).collect(), attributes }.into()
-        });
-        dataset.variables.push(Variable {
-            header: latest.insert(header).clone(),
-            shape: all_sizes.values()[run(sizes.value_offsets())].to_vec(),
-            values: values
-                .as_ref()
-                .map_or(unread.clone(), |(values, offsets)| values.slice(run(offsets).start, run(offsets).len())),
-        });
+        let header = match previous_header {
+            Some(header) if header.attributes == attributes && header.dimensions.iter().eq(names.clone()) => header,
+            _ => Arc::new(Header { name: name.into(), dimensions: names.map(String::from).collect(), attributes }),
+        };
+        previous_header = Some(header.clone());
+        let values = match &all_values {
+            Some((values, offsets)) => values.slice(range_in(offsets).start, range_in(offsets).len()),
+            None => unread.clone(),
+        };
+        dataset.variables.push(Variable { header, shape: all_sizes[range_in(sizes.value_offsets())].to_vec(), values });
     }
     Ok(())
 }
 
-/// The type in which we hand out values that another writer stored in a type that we do not write.
+/// The type in which we hand out stored values. It differs only for types that we do not write ourselves.
 pub fn plain_type(kind: &DataType) -> DataType {
     match kind {
         DataType::Float16 => DataType::Float32,
@@ -70,6 +75,7 @@ pub fn plain_type(kind: &DataType) -> DataType {
     }
 }
 
+/// Casts stored values to their [`plain_type`].
 pub fn plain(values: &ArrayRef) -> Result<ArrayRef> {
     crate::table::layout::casting::cast(values, &plain_type(values.data_type()))
 }

@@ -6,36 +6,40 @@ use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use lance_table::format::Fragment;
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::{Warning, WarningKind};
 
 use super::predicate::Predicate;
-use super::snapshot::{Projection, Snapshot};
+use super::projection::Projection;
+use super::snapshot::Snapshot;
 use super::sql::Reference;
 use crate::error::{Error, Result};
 use crate::table::layout::names::{DIM_SIZES, GLOBALS};
 use crate::table::layout::{children, names};
 
+/// A compiled `--filter`, which is applied fragment by fragment.
 pub struct Filter {
     predicate: Predicate,
     /// The stored names along each path that the condition uses.
     paths: Vec<Vec<String>>,
     projection: Projection,
-    /// The same for the siblings of what it names, unless it names those too.
-    unseen: Vec<Vec<String>>,
+    /// The paths of the siblings of what it names, unless it names those too.
+    unseen_siblings: Vec<Vec<String>>,
 }
 
 impl Filter {
+    /// Compiles a condition for this version. Naming something that has siblings gives a warning.
     pub fn new(snapshot: &Snapshot, text: &str, warnings: &mut Vec<Warning>) -> Result<Self> {
-        let (schema, mut paths) = (Schema::from(snapshot.dataset.schema()), Vec::new());
-        let mut unseen = Vec::new();
+        let schema = Schema::from(snapshot.dataset.schema());
+        let mut paths = Vec::new();
+        let mut unseen_siblings = Vec::new();
         let is_name = |name: &str| name == GLOBALS || !snapshot.layout.columns.positions(name).is_empty();
         let predicate = Predicate::compile(text, is_name, |reference| {
-            let (path, kind) = resolve(schema.fields(), reference, &mut unseen, warnings)?;
+            let (path, kind) = resolve(schema.fields(), reference, &mut unseen_siblings, warnings)?;
             paths.push(path);
             Ok(kind)
         })?;
-        unseen.retain(|sibling| paths.iter().all(|path| !path.starts_with(sibling)));
-        Ok(Self { predicate, projection: project(snapshot, &paths), paths, unseen })
+        unseen_siblings.retain(|sibling| paths.iter().all(|path| !path.starts_with(sibling)));
+        Ok(Self { predicate, projection: project(snapshot, &paths), paths, unseen_siblings })
     }
 
     /// The first of these rows that has a value in a sibling which the filter does not see, and that sibling's name.
@@ -46,26 +50,31 @@ impl Filter {
         rows: &[u32],
     ) -> Result<Option<(u32, String)>> {
         let mut first = None;
-        if self.unseen.is_empty() {
+        if self.unseen_siblings.is_empty() {
             return Ok(None);
         }
-        snapshot.read(fragment, &project(snapshot, &self.unseen), rows, |rows, batch| {
-            for path in &self.unseen {
+        snapshot.read(fragment, &project(snapshot, &self.unseen_siblings), rows, |rows, batch| {
+            for path in &self.unseen_siblings {
                 let values = input(&batch, path)?;
-                let row = (0..rows.len()).find(|&index| values.is_valid(index)).map(|index| rows[index]);
-                let name = || path.iter().map(|part| format!("`{part}`")).collect::<Vec<_>>().join(".");
-                first = first.take().or(row.map(|row| (row, name())));
+                if first.is_none()
+                    && let Some(index) = (0..rows.len()).find(|&index| values.is_valid(index))
+                {
+                    let quoted: Vec<String> = path.iter().map(|part| format!("`{part}`")).collect();
+                    first = Some((rows[index], quoted.join(".")));
+                }
             }
             Ok(())
         })?;
         Ok(first)
     }
 
+    /// Gives those of a fragment's rows that match.
     pub fn apply(&self, snapshot: &Snapshot, fragment: &Fragment, rows: &[u32]) -> Result<Vec<u32>> {
         let mut kept = Vec::new();
         snapshot.read(fragment, &self.projection, rows, |rows, batch| {
             let inputs = self.paths.iter().map(|path| input(&batch, path)).collect::<Result<_>>()?;
-            kept.extend(self.predicate.evaluate(inputs, rows.len())?.values().set_indices().map(|index| rows[index]));
+            let matches = self.predicate.evaluate(inputs, rows.len())?;
+            kept.extend(matches.values().set_indices().map(|index| rows[index]));
             Ok(())
         })?;
         Ok(kept)
@@ -96,13 +105,16 @@ fn input(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
     })
 }
 
+/// Finds the stored path and the type for a dotted name, and notes the siblings that it passes by.
 fn resolve(
     columns: &[FieldRef],
     reference: &Reference,
     unseen: &mut Vec<Vec<String>>,
     warnings: &mut Vec<Warning>,
 ) -> Result<(Vec<String>, DataType)> {
-    let (mut fields, mut path, mut kind) = (columns, Vec::new(), &DataType::Null);
+    let mut fields = columns;
+    let mut path = Vec::new();
+    let mut kind = &DataType::Null;
     for (depth, part) in reference.parts.iter().enumerate() {
         let mut called = fields.iter().filter(|field| names::real(field) == part);
         let Some(field) = called.next().or_else(|| fields.iter().find(|field| field.name() == part)) else {
@@ -110,19 +122,23 @@ fn resolve(
         };
         unseen.extend(called.clone().map(|sibling| [&path[..], &[sibling.name().clone()]].concat()));
         let siblings: Vec<String> = called.map(|sibling| format!("`{}`", sibling.name())).collect();
-        let warning =
-            Warning::new("sibling", format!("the filter on {part} does not see the values in {}", siblings.join(", ")));
+        let warning = Warning::new(
+            WarningKind::Sibling,
+            format!("the filter on {part} does not see the values in {}", siblings.join(", ")),
+        );
         if !siblings.is_empty() && !warnings.contains(&warning) {
             warnings.push(warning);
         }
         path.push(field.name().clone());
-        (fields, kind) = (children(field.data_type()), field.data_type());
+        kind = field.data_type();
+        fields = children(kind);
     }
     match fields.first() {
         None => Ok((path, kind.clone())),
         Some(_) if reference.is_null_test => Ok((path, DataType::Boolean)),
         Some(first) => {
-            let (name, index) = (reference.parts.join("."), if first.name() == names::VALUES { "[1]" } else { "" });
+            let name = reference.parts.join(".");
+            let index = if first.name() == names::VALUES { "[1]" } else { "" };
             let hint = format!("name a part of it, such as {name}.{}{index}, or ask IS NOT NULL", names::real(first));
             Err(Error::usage(format!("{name} is not one value")).hint(hint))
         }

@@ -1,25 +1,24 @@
 //! The versions that can be read, and who made each.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use chrono::{DateTime, Utc};
 use futures::StreamExt;
-use lance_table::format::Manifest;
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::{Warning, WarningKind};
 use serde::Serialize;
 
+use super::damage::FileSizes;
 use super::snapshot::Snapshot;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::runtime::block_on;
-use crate::table::layout::records;
+use crate::table::layout::note::Note;
 use crate::table::store::Store;
-use crate::table::store::checksums::{Damage, Fault};
 use crate::table::store::guard::guarded;
 use crate::table::store::manifests::{Reading, version_of};
 use crate::table::store::tags::Tag;
-use crate::table::write::commit::Note;
 
+/// One version, as `history` lists it.
 #[derive(Serialize)]
 pub struct HistoryEntry {
     pub version: u64,
@@ -29,6 +28,7 @@ pub struct HistoryEntry {
     pub tags: Vec<String>,
 }
 
+/// All versions that a table has now.
 #[derive(Default)]
 pub struct History {
     /// Oldest first.
@@ -37,79 +37,46 @@ pub struct History {
     pub warnings: Vec<Warning>,
 }
 
-/// The sizes of the table's data and deletion files, by their paths within it.
-struct Sizes(HashMap<String, u64>);
-
-impl Sizes {
-    fn list(store: &Store) -> Result<Self> {
-        let mut sizes = HashMap::new();
-        for folder in ["data", "_deletions"] {
-            for file in store.list_children(folder)? {
-                sizes.insert(format!("{folder}/{}", file.location.filename().unwrap_or_default()), file.size);
-            }
-        }
-        Ok(Self(sizes))
-    }
-
-    /// The first of a version's files that is missing or has the wrong size.
-    fn damage_to(&self, manifest: &Manifest) -> Option<Damage> {
-        let mut files = manifest.fragments.iter().flat_map(records::all_files).filter(|file| !file.is_elsewhere);
-        files.find_map(|file| {
-            let fault = match self.0.get(&file.path) {
-                None => Fault::Missing,
-                Some(size) if file.size.is_some_and(|expected| expected != *size) => Fault::WrongSize,
-                Some(_) => return None,
-            };
-            Some(Damage { path: file.path, fault })
-        })
-    }
-}
-
-impl Store {
-    /// Looks at names and sizes only, so it is quick for a table of any size.
-    pub(in crate::table) fn ensure_files_exist(&self, manifest: &Manifest) -> Result<()> {
-        match Sizes::list(self)?.damage_to(manifest) {
-            Some(damage) => {
-                Err(Error::from(damage).context(format_args!("version {} cannot be read", manifest.version)))
-            }
-            None => Ok(()),
-        }
-    }
-}
-
 impl History {
-    /// Needs no sound newest version, so that it can show the way back to one.
+    /// Lists the versions. It needs no sound newest one, so that it can show the way back to an earlier one.
     pub fn of(store: &Arc<Store>) -> Result<Self> {
         let manifests = store.manifests()?;
         // A version's files are there before its manifest, and go after it.
-        let sizes = Sizes::list(store)?;
+        let sizes = FileSizes::list(store)?;
         let tags = store.all_tags()?;
         let mut history = Self::default();
         store.for_each_manifest(manifests.iter().map(|(_, file)| file), |file, reading| {
             let version = version_of(file).expect("listed by its version");
-            let cause = match reading {
-                Reading::Gone => return Ok(()),
-                Reading::Damaged(cause) => format!("its manifest {cause}"),
+            match reading {
+                Reading::Gone => {}
+                Reading::Damaged(cause) => history.leave_out(version, format!("its manifest {cause}")),
                 Reading::Sound(contents) => match sizes.damage_to(&contents.manifest) {
-                    Some(damage) => damage.to_string(),
-                    None => {
-                        let own = tags.iter().filter(|(_, tag)| matches!(tag, Tag::Version(own) if *own == version));
-                        let tags = own.map(|(name, _)| name.clone()).collect();
-                        let time = contents.manifest.timestamp();
-                        history.entries.push(HistoryEntry { version, time, note: Note::default(), tags });
-                        return Ok(());
-                    }
+                    Some(damage) => history.leave_out(version, damage.to_string()),
+                    None => history.add(version, contents.manifest.timestamp(), &tags),
                 },
-            };
-            let message = format!("version {version} is left out, as it cannot be read: {cause}");
-            history.warnings.push(Warning::new("damaged", message));
+            }
             Ok(())
         })?;
-        if history.entries.is_empty() && history.warnings.is_empty() {
-            return if manifests.is_empty() { Snapshot::newest(store).map(|_| history) } else { Self::of(store) };
+        if manifests.is_empty() {
+            // This gives the error that there is no table.
+            Snapshot::newest(store)?;
+        } else if history.entries.is_empty() && history.warnings.is_empty() {
+            // A cleanup has freed all that was listed, so there is a newer version.
+            return Self::of(store);
         }
         history.read_notes(store)?;
         Ok(history)
+    }
+
+    fn add(&mut self, version: u64, time: DateTime<Utc>, all_tags: &BTreeMap<String, Tag>) {
+        let own = all_tags.iter().filter(|(_, tag)| matches!(tag, Tag::Version(tagged) if *tagged == version));
+        let tags = own.map(|(name, _)| name.clone()).collect();
+        self.entries.push(HistoryEntry { version, time, note: Note::default(), tags });
+    }
+
+    fn leave_out(&mut self, version: u64, cause: String) {
+        let message = format!("version {version} is left out, as it cannot be read: {cause}");
+        self.warnings.push(Warning::new(WarningKind::Damaged, message));
     }
 
     fn read_notes(&mut self, store: &Arc<Store>) -> Result<()> {
@@ -120,7 +87,7 @@ impl History {
         let reads = versions.map(|version| guarded(dataset.read_version_transaction(version))).buffered(8);
         let notes = reads.map(|found| {
             let transaction = found.ok()?.transaction?;
-            let ours = transaction.transaction_properties.as_deref().and_then(Note::read);
+            let ours = transaction.transaction_properties.as_deref().and_then(Note::from_properties);
             Some(ours.unwrap_or_else(|| Note::of(&transaction.operation.name().to_lowercase())))
         });
         let notes: Vec<Option<Note>> = block_on(notes.collect());

@@ -2,24 +2,24 @@
 
 use std::collections::hash_map;
 
-use arrow::array::{Array, AsArray, RecordBatch};
 use lance_table::format::{DeletionFile, Fragment};
-use ndkeep_decode::dataset::SOURCE_FILE;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::snapshot::{Address, BatchLimits, Projection, Snapshot};
+use super::keys::{KeyReader, RowKey};
+use super::snapshot::{Address, Snapshot};
 use crate::error::Result;
-use crate::table::layout::names::{GLOBALS, SOURCE};
-use crate::table::layout::source;
 use crate::table::layout::source::Source;
 
+/// What the table has under one key.
 #[derive(Debug)]
 pub struct Entry {
     /// `None` for rows from lance-nd or Python, whose key is their `source_file`.
     pub source: Option<Source>,
+    /// Several for a split file.
     pub rows: Vec<Address>,
 }
 
+/// The keys of one version. It is built from the rows alone: nothing else records what has been loaded.
 #[derive(Default)]
 pub struct Ledger {
     pub entries: FxHashMap<Box<str>, Entry>,
@@ -27,19 +27,40 @@ pub struct Ledger {
     nameless: Vec<Address>,
     /// Rows from Python whose `source_file` is the key of a stored file. They are not that file's, and outlast it.
     namesakes: FxHashMap<Box<str>, Vec<Address>>,
-    fragments: FxHashMap<u32, Signature>,
+    /// The fragments that have been read, by id.
+    fragments: FxHashMap<u32, FragmentState>,
 }
 
-type Signature = (Option<String>, Option<DeletionFile>);
+/// Changes whenever a fragment's live rows do.
+#[derive(PartialEq)]
+struct FragmentState {
+    first_file: Option<String>,
+    deletion_file: Option<DeletionFile>,
+}
 
-fn signature(fragment: &Fragment) -> Signature {
-    (fragment.files.first().map(|file| file.path.clone()), fragment.deletion_file.clone())
+impl FragmentState {
+    fn of(fragment: &Fragment) -> Self {
+        let first_file = fragment.files.first().map(|file| file.path.clone());
+        Self { first_file, deletion_file: fragment.deletion_file.clone() }
+    }
 }
 
 impl Ledger {
+    /// Reads the keys of a whole version.
     pub fn of(snapshot: &Snapshot) -> Result<Self> {
         let mut ledger = Self::default();
-        ledger.catch_up(snapshot).map(|()| ledger)
+        ledger.catch_up(snapshot)?;
+        Ok(ledger)
+    }
+
+    /// The file that is stored under a key, if one is.
+    pub fn source_of(&self, key: &str) -> Option<&Source> {
+        self.entries.get(key)?.source.as_ref()
+    }
+
+    /// All stored files, in no order.
+    pub fn sources(&self) -> impl Iterator<Item = &Source> {
+        self.entries.values().filter_map(|entry| entry.source.as_ref())
     }
 
     /// The rows that are in no entry.
@@ -47,47 +68,75 @@ impl Ledger {
         self.nameless.iter().chain(self.namesakes.values().flatten()).copied()
     }
 
-    /// After an error, it can be called again.
+    /// All rows, in no order.
+    pub fn rows(&self) -> impl Iterator<Item = Address> {
+        self.entries.values().flat_map(|entry| &entry.rows).copied().chain(self.keyless())
+    }
+
+    /// The number of datasets, in which a split file counts once.
+    pub fn count_datasets(&self) -> usize {
+        let count = |entry: &Entry| if entry.source.is_some() { 1 } else { entry.rows.len() };
+        self.entries.values().map(count).sum::<usize>() + self.keyless().count()
+    }
+
+    /// Brings the ledger to another version. After an error, it can be called again.
     pub fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
-        let is_known = |fragment: &&Fragment| self.fragments.get(&(fragment.id as u32)) == Some(&signature(fragment));
+        let is_known =
+            |fragment: &&Fragment| self.fragments.get(&(fragment.id as u32)) == Some(&FragmentState::of(fragment));
         let (known, new): (Vec<_>, Vec<_>) = snapshot.fragments().iter().partition(is_known);
         if known.len() < self.fragments.len() {
-            let known: FxHashSet<u32> = known.iter().map(|fragment| fragment.id as u32).collect();
-            self.fragments.retain(|id, _| known.contains(id));
-            self.nameless.retain(|address| known.contains(&address.fragment));
-            self.namesakes.values_mut().for_each(|rows| rows.retain(|address| known.contains(&address.fragment)));
-            self.entries.retain(|_, entry| {
-                entry.rows.retain(|address| known.contains(&address.fragment));
-                !entry.rows.is_empty()
-            });
-            // Without the file's rows, its namesakes have the key to themselves.
-            for (key, rows) in self.namesakes.extract_if(|key, _| !self.entries.contains_key(key)).collect::<Vec<_>>() {
-                self.entries.extend((!rows.is_empty()).then_some((key, Entry { source: None, rows })));
-            }
+            self.keep_only(&known.iter().map(|fragment| fragment.id as u32).collect());
         }
         if new.is_empty() {
             return Ok(());
         }
-        let keys = Keys::new(snapshot);
+        let reader = KeyReader::new(snapshot);
         for fragment in new {
             let rows = snapshot.live_rows(fragment)?;
-            self.add_fragment(fragment, &rows, keys.read(fragment, &rows)?);
+            self.add_fragment(fragment, &rows, reader.read(fragment, &rows)?);
         }
         Ok(())
     }
 
-    pub(in crate::table) fn add_fragment(&mut self, fragment: &Fragment, rows: &[u32], identities: Vec<Identity>) {
-        for (identity, &row) in identities.into_iter().zip(rows) {
+    /// Forgets the rows of all other fragments.
+    fn keep_only(&mut self, fragments: &FxHashSet<u32>) {
+        let stays = |address: &Address| fragments.contains(&address.fragment);
+        self.fragments.retain(|id, _| fragments.contains(id));
+        self.nameless.retain(stays);
+        self.entries.retain(|_, entry| {
+            entry.rows.retain(stays);
+            !entry.rows.is_empty()
+        });
+        for (key, mut rows) in std::mem::take(&mut self.namesakes) {
+            rows.retain(stays);
+            if rows.is_empty() {
+                continue;
+            }
+            // Without the file's rows, its namesakes have the key to themselves.
+            match self.entries.entry(key) {
+                hash_map::Entry::Vacant(free) => {
+                    free.insert(Entry { source: None, rows });
+                }
+                hash_map::Entry::Occupied(taken) => {
+                    self.namesakes.insert(taken.key().clone(), rows);
+                }
+            }
+        }
+    }
+
+    /// Enters a fragment's live rows, with the key of each.
+    pub(in crate::table) fn add_fragment(&mut self, fragment: &Fragment, rows: &[u32], keys: Vec<Option<RowKey>>) {
+        for (key, &row) in keys.into_iter().zip(rows) {
             let address = Address { fragment: fragment.id as u32, row };
-            match identity {
-                Some((key, source)) => self.add_row(key, source, address),
+            match key {
+                Some(key) => self.add_row(key, address),
                 None => self.nameless.push(address),
             }
         }
-        self.fragments.insert(fragment.id as u32, signature(fragment));
+        self.fragments.insert(fragment.id as u32, FragmentState::of(fragment));
     }
 
-    fn add_row(&mut self, key: Box<str>, source: Option<Source>, address: Address) {
+    fn add_row(&mut self, RowKey { key, source }: RowKey, address: Address) {
         let mut known = match self.entries.entry(key) {
             hash_map::Entry::Vacant(free) => {
                 free.insert(Entry { source, rows: vec![address] });
@@ -102,84 +151,12 @@ impl Ledger {
                 self.namesakes.entry(known.key().clone()).or_default().extend(namesakes);
             }
             (Some(stored), Some(mut source)) => {
-                // What one row of a split file has left out, the file has.
+                // A split file is complete only if each of its rows says so.
                 source.is_complete = source.is_complete.min(stored.is_complete);
                 *stored = source;
                 known.get_mut().rows.push(address);
             }
             (None, None) => known.get_mut().rows.push(address),
         }
-    }
-}
-
-/// A row's key, and its source if it has one.
-pub type Identity = Option<(Box<str>, Option<Source>)>;
-
-pub struct Keys<'a> {
-    snapshot: &'a Snapshot,
-    sources: Projection,
-    names: Projection,
-}
-
-impl<'a> Keys<'a> {
-    pub fn new(snapshot: &'a Snapshot) -> Self {
-        let names = snapshot.project(|path| path == [GLOBALS, SOURCE_FILE]);
-        Self { snapshot, sources: snapshot.project(|path| path[0] == SOURCE), names }
-    }
-
-    pub fn read(&self, fragment: &Fragment, rows: &[u32]) -> Result<Vec<Identity>> {
-        let mut identities: Vec<Identity> = Vec::with_capacity(rows.len());
-        self.snapshot.read_stored(fragment, &self.sources, rows, BatchLimits::default(), |rows, batch| {
-            let origins =
-                batch.columns().first().map_or_else(|| Ok(vec![None; rows.len()]), |column| source::decode(column))?;
-            identities.extend(origins.into_iter().map(|origin| origin.map(|origin| (origin.key, Some(origin.source)))));
-            Ok(())
-        })?;
-        if identities.iter().any(Option::is_none) {
-            let mut rest = identities.iter_mut();
-            self.snapshot.read_stored(fragment, &self.names, rows, BatchLimits::default(), |rows, batch| {
-                for (row, identity) in
-                    rest.by_ref().take(rows.len()).enumerate().filter(|(_, identity)| identity.is_none())
-                {
-                    *identity = source_file(&batch, row).map(|name| (name, None));
-                }
-                Ok(())
-            })?;
-        }
-        Ok(identities)
-    }
-}
-
-fn source_file(batch: &RecordBatch, row: usize) -> Option<Box<str>> {
-    let globals = batch.columns().first()?.as_struct();
-    name_at(globals.column(0), row).filter(|_| globals.is_valid(row))
-}
-
-/// A value of the attribute `source_file`, as a key.
-pub fn name_at(names: &dyn Array, row: usize) -> Option<Box<str>> {
-    names
-        .is_valid(row)
-        .then(|| ndkeep_decode::dataset::json::plain(&ndkeep_decode::dataset::json::value(names, row)).into())
-}
-
-impl Snapshot {
-    /// How messages name these rows, which are in table order.
-    pub fn labels(&self, rows: &[Address]) -> Result<Vec<String>> {
-        let (keys, mut labels) = (Keys::new(self), Vec::new());
-        for run in rows.chunk_by(|left, right| left.fragment == right.fragment) {
-            let fragment = self
-                .fragments()
-                .iter()
-                .find(|fragment| fragment.id as u32 == run[0].fragment)
-                .expect("of this version");
-            let identities = keys.read(fragment, &run.iter().map(|address| address.row).collect::<Vec<_>>())?;
-            labels.extend(
-                identities
-                    .into_iter()
-                    .zip(run)
-                    .map(|(identity, address)| identity.map_or_else(|| address.to_string(), |(key, _)| key.into())),
-            );
-        }
-        Ok(labels)
     }
 }

@@ -1,12 +1,23 @@
-//! Reading a table.
+//! Reads a table, and never changes it.
+//!
+//! `open` gives a `snapshot`, which is one version. That reads rows by `projection`, in batches that `sizes` keeps
+//! small. The rest builds on it:
+//!
+//! - `scan` streams datasets. It chooses rows with `prune` and `filter`, whose SQL goes through `sql` and
+//!   `predicate`, and turns them into datasets with `decode`.
+//! - `ledger` knows the table by key, from what `keys` reads of each row. `salvage` does that for a damaged table.
+//! - `overview` and `history` describe it, and `damage` checks its files.
 
+pub mod damage;
 pub mod decode;
 pub mod filter;
 pub mod history;
+pub mod keys;
 pub mod ledger;
 pub mod open;
 pub mod overview;
 pub mod predicate;
+pub mod projection;
 pub mod prune;
 pub mod salvage;
 pub mod scan;

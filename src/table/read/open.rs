@@ -16,21 +16,17 @@ use crate::table::store::{Store, manifests};
 const ATTEMPTS: usize = 5;
 
 impl Store {
-    pub(in crate::table) fn no_table(&self) -> Error {
-        Error::stopped(format!("there is no table at {}", self.uri)).hint("check the path and the mount")
-    }
-
+    /// Has Lance open a version, and then checks its manifest, which Lance does not.
     fn load(&self, builder: DatasetBuilder) -> lance::Result<Dataset> {
         let dataset = block_on(guarded(builder.load()))?;
-        let stored = block_on(self.fetch(&dataset.manifest_location().path));
-        let stored = stored.map_err(|error| lance::Error::io(error.message))?;
-        let is_sound = stored.is_none_or(|bytes| match manifests::is_sealed(&bytes) {
-            true => manifests::plain_damage(&bytes).is_none(),
-            false => {
-                let version = Some(dataset.manifest_location().version);
-                matches!(block_on(manifests::parse(bytes, version)), Reading::Sound(_))
-            }
-        });
+        let location = dataset.manifest_location();
+        let stored = block_on(self.fetch(&location.path)).map_err(|error| lance::Error::io(error.message))?;
+        let is_sound = match stored {
+            // A cleanup has freed it this very moment. Its readers will find that out.
+            None => true,
+            Some(bytes) if manifests::is_sealed(&bytes) => manifests::plain_damage(&bytes).is_none(),
+            Some(bytes) => matches!(block_on(manifests::parse(bytes, Some(location.version))), Reading::Sound(_)),
+        };
         if !is_sound {
             return Err(lance::Error::io("the manifest is damaged"));
         }
@@ -39,7 +35,7 @@ impl Store {
 }
 
 impl Snapshot {
-    /// The version with this number or tag, or else the newest.
+    /// Opens the version with this number or tag, or else the newest.
     pub fn open(store: &Arc<Store>, reference: Option<&str>) -> Result<Self> {
         match reference {
             Some(reference) => Self::at(store, store.version_named(reference)?),
@@ -47,10 +43,12 @@ impl Snapshot {
         }
     }
 
+    /// Opens the newest version, and fails if there is no table.
     pub(in crate::table) fn newest(store: &Arc<Store>) -> Result<Self> {
         Self::newest_if_any(store)?.ok_or_else(|| store.no_table())
     }
 
+    /// Opens the newest version, or gives `None` if there is no table.
     pub(in crate::table) fn newest_if_any(store: &Arc<Store>) -> Result<Option<Self>> {
         let mut attempt = 1;
         let opened = loop {
@@ -70,7 +68,7 @@ impl Snapshot {
         opened.map_err(|error| error.context(&store.uri))
     }
 
-    /// Needs no other version than this one to be sound.
+    /// Opens the version with this number. No other version needs to be sound.
     pub(in crate::table) fn at(store: &Arc<Store>, version: u64) -> Result<Self> {
         let error = match store.load(store.builder().with_version(version)) {
             Ok(dataset) => return Self::new(store, dataset).map_err(|error| error.context(&store.uri)),

@@ -16,13 +16,41 @@ use crate::table::layout::names::{ATTRS, DIM_SIZES};
 use crate::table::layout::{Column, names, stats};
 
 const MAX_LISTED_TEXTS: usize = 10;
-/// An axis, the usual names of its variable, and the starts of the units that mark one.
-const AXES: [(&str, &[&str], &[&str]); 3] = [
-    ("time", &["time", "juld"], &[]),
-    ("latitude", &["latitude", "lat"], &["degree_n", "degrees_n", "degreen", "degreesn"]),
-    ("longitude", &["longitude", "lon"], &["degree_e", "degrees_e", "degreee", "degreese"]),
+/// One of the three directions that `info` gives a range for, and how its variable is recognised.
+struct Axis {
+    /// Also the `standard_name` that marks it.
+    name: &'static str,
+    usual_names: &'static [&'static str],
+    /// The starts of the units that mark it.
+    units: &'static [&'static str],
+    is_time: bool,
+}
+
+const AXES: [Axis; 3] = [
+    Axis { name: "time", usual_names: &["time", "juld"], units: &[], is_time: true },
+    Axis {
+        name: "latitude",
+        usual_names: &["latitude", "lat"],
+        units: &["degree_n", "degrees_n", "degreen", "degreesn"],
+        is_time: false,
+    },
+    Axis {
+        name: "longitude",
+        usual_names: &["longitude", "lon"],
+        units: &["degree_e", "degrees_e", "degreee", "degreese"],
+        is_time: false,
+    },
 ];
 
+/// What shows that a column is an axis, from the weakest sign to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Sign {
+    TypeOrUnits,
+    StandardName,
+    UsualName,
+}
+
+/// What `info` prints.
 #[derive(Serialize)]
 pub struct Overview {
     pub version: u64,
@@ -35,6 +63,7 @@ pub struct Overview {
     pub variables: Vec<VariableOverview>,
 }
 
+/// How far the table reaches along one axis, and which variables say so.
 #[derive(Serialize)]
 pub struct Extent {
     pub variables: Vec<String>,
@@ -42,12 +71,14 @@ pub struct Extent {
     pub range: Range,
 }
 
+/// The least and the greatest value, or nulls if there is none.
 #[derive(Clone, Default, Serialize)]
 pub struct Range {
     pub min: Value,
     pub max: Value,
 }
 
+/// One column, as `info` lists it.
 #[derive(Serialize)]
 pub struct VariableOverview {
     pub name: String,
@@ -59,6 +90,7 @@ pub struct VariableOverview {
     pub datasets: usize,
 }
 
+/// What the rows so far have shown of one column.
 #[derive(Default)]
 struct Tally {
     datasets: usize,
@@ -81,25 +113,30 @@ impl Tally {
                 }
             }
         }
-        for bounds in
-            batch.column_by_name(&names::of_stats(&column.field)).iter().flat_map(|stats| stats.as_struct().columns())
-        {
+        let Some(stats) = batch.column_by_name(&names::of_stats(&column.field)) else { return Ok(()) };
+        for bounds in stats.as_struct().columns() {
             self.ends.extend(stats::bounds(&decode::plain(bounds)?, &[0, bounds.len() as i32])?);
         }
         Ok(())
     }
 
-    /// How surely the column is this axis; 0 for not at all.
-    fn marks(&self, column: &Column, (axis, names, units): (&str, &[&str], &[&str])) -> u8 {
+    /// The strongest sign that the column is this axis, if there is any.
+    fn sign_of(&self, column: &Column, axis: &Axis) -> Option<Sign> {
+        let kind = column.kind();
+        let has_suitable_type = if axis.is_time { matches!(kind, DataType::Timestamp(..)) } else { kind.is_numeric() };
+        if !has_suitable_type || self.datasets == 0 {
+            return None;
+        }
         let name = column.name.rsplit('/').next().unwrap_or_default().to_lowercase();
-        let has_units = |text: &String| units.iter().any(|start| text.to_lowercase().starts_with(start));
-        let suits =
-            if axis == "time" { matches!(column.kind(), DataType::Timestamp(..)) } else { column.kind().is_numeric() };
-        match () {
-            _ if !suits || self.datasets == 0 => 0,
-            _ if names.contains(&name.as_str()) => 3,
-            _ if self.standard_names.contains(axis) => 2,
-            _ => u8::from(axis == "time" || self.units.iter().any(has_units)),
+        let marks_axis = |units: &String| axis.units.iter().any(|start| units.to_lowercase().starts_with(start));
+        if axis.usual_names.contains(&name.as_str()) {
+            Some(Sign::UsualName)
+        } else if self.standard_names.contains(axis.name) {
+            Some(Sign::StandardName)
+        } else if axis.is_time || self.units.iter().any(marks_axis) {
+            Some(Sign::TypeOrUnits)
+        } else {
+            None
         }
     }
 }
@@ -115,41 +152,54 @@ fn range<'a>(ends: impl IntoIterator<Item = &'a ArrayRef>) -> Result<Range> {
     Ok(Range { min, max })
 }
 
+/// The extent along an axis, from the columns with the strongest sign of being it.
+fn extent_along(axis: &Axis, tallies: &[(&Column, Tally)]) -> Result<Option<Extent>> {
+    let Some(strongest) = tallies.iter().filter_map(|(column, tally)| tally.sign_of(column, axis)).max() else {
+        return Ok(None);
+    };
+    let chosen = tallies.iter().filter(|(column, tally)| tally.sign_of(column, axis) == Some(strongest));
+    let range = range(chosen.clone().flat_map(|(_, tally)| &tally.ends))?;
+    let variables = chosen.map(|(column, _)| column.name.clone()).collect();
+    Ok((!range.min.is_null()).then_some(Extent { variables, range }))
+}
+
+/// A row's range in the first of these stats columns that has one.
+fn range_of_row(batch: &RecordBatch, stats_columns: &[String], row: usize) -> Option<Range> {
+    let mut found = stats_columns.iter().filter_map(|column| batch.column_by_name(column)).map(AsArray::as_struct);
+    let stats = found.find(|stats| stats.is_valid(row) && stats.column(0).is_valid(row))?;
+    Some(Range { min: json::value(stats.column(0), row), max: json::value(stats.column(1), row) })
+}
+
 impl Snapshot {
+    /// Describes the table and each of its columns.
     pub fn overview(&self) -> Result<Overview> {
-        let columns = &self.layout.columns.all;
-        let mut tallies: Vec<Tally> = columns.iter().map(|_| Tally::default()).collect();
+        let mut tallies: Vec<(&Column, Tally)> =
+            self.layout.columns.all.iter().map(|column| (column, Tally::default())).collect();
+        let stats_prefix = names::of_stats("");
         let projection = self.project(|path| {
-            path[0].starts_with("__stats__:")
-                || names::is_variable(path[0])
-                    && matches!(path[1..], [DIM_SIZES, _] | [ATTRS, "units" | "standard_name"])
+            let is_telling = matches!(path[1..], [DIM_SIZES, _] | [ATTRS, "units" | "standard_name"]);
+            path[0].starts_with(&stats_prefix) || names::is_variable(path[0]) && is_telling
         });
         self.read_all(&projection, |batch| {
-            columns.iter().zip(&mut tallies).try_for_each(|(column, tally)| tally.add(column, &batch))
+            tallies.iter_mut().try_for_each(|(column, tally)| tally.add(column, &batch))
         })?;
+
         let mut extent = IndexMap::new();
-        for axis in AXES {
-            let surest =
-                columns.iter().zip(&tallies).map(|(column, tally)| tally.marks(column, axis)).max().unwrap_or(0).max(1);
-            let chosen = columns.iter().zip(&tallies).filter(|(column, tally)| tally.marks(column, axis) == surest);
-            let range = range(chosen.clone().flat_map(|(_, tally)| &tally.ends))?;
-            if !range.min.is_null() {
-                extent.insert(
-                    axis.0,
-                    Extent { variables: chosen.map(|(column, _)| column.name.clone()).collect(), range },
-                );
+        for axis in &AXES {
+            if let Some(along) = extent_along(axis, &tallies)? {
+                extent.insert(axis.name, along);
             }
         }
-        let variable = |(column, tally): (&Column, Tally)| {
-            let (name, kind) = (column.name.clone(), type_name(column.kind()));
-            Ok(VariableOverview {
-                name,
-                kind,
+        let mut variables = Vec::new();
+        for (column, tally) in tallies {
+            variables.push(VariableOverview {
+                name: column.name.clone(),
+                kind: type_name(column.kind()),
                 range: range(&tally.ends)?,
                 units: tally.units,
                 datasets: tally.datasets,
-            })
-        };
+            });
+        }
         Ok(Overview {
             version: self.version(),
             datasets: self.count_rows()?,
@@ -158,43 +208,31 @@ impl Snapshot {
             fields: self.layout.leaves(),
             stats: self.layout.stats,
             extent,
-            variables: columns.iter().zip(tallies).map(variable).collect::<Result<_>>()?,
+            variables,
         })
     }
 
-    /// Each dataset's range along the axes of the overview's extent.
+    /// Hands over each dataset's range along the axes of the overview's extent.
     pub fn for_each_extent(
         &self,
         overview: &Overview,
         mut each: impl FnMut(IndexMap<&'static str, Range>) -> Result<()>,
     ) -> Result<()> {
-        let stats_of = |extent: &Extent| -> Vec<String> {
-            extent
-                .variables
-                .iter()
-                .flat_map(|name| self.layout.columns.called(name))
-                .map(|column| names::of_stats(&column.field))
-                .collect()
-        };
-        let axes: Vec<(&'static str, Vec<String>)> =
-            overview.extent.iter().map(|(axis, extent)| (*axis, stats_of(extent))).collect();
-        self.read_all(
-            &self.project(|path| axes.iter().flat_map(|(_, columns)| columns).any(|column| column == path[0])),
-            |batch| {
-                (0..batch.num_rows()).try_for_each(|row| {
-                    let along = |(axis, columns): &(&'static str, Vec<String>)| {
-                        let found =
-                            columns.iter().filter_map(|column| batch.column_by_name(column)).map(AsArray::as_struct);
-                        let stats =
-                            found.into_iter().find(|stats| stats.is_valid(row) && stats.column(0).is_valid(row))?;
-                        Some((
-                            *axis,
-                            Range { min: json::value(stats.column(0), row), max: json::value(stats.column(1), row) },
-                        ))
-                    };
-                    each(axes.iter().filter_map(along).collect())
-                })
-            },
-        )
+        let mut stats_by_axis: Vec<(&'static str, Vec<String>)> = Vec::new();
+        for (axis, extent) in &overview.extent {
+            let columns = extent.variables.iter().flat_map(|name| self.layout.columns.called(name));
+            stats_by_axis.push((axis, columns.map(|column| names::of_stats(&column.field)).collect()));
+        }
+        let projection =
+            self.project(|path| stats_by_axis.iter().flat_map(|(_, columns)| columns).any(|column| column == path[0]));
+        self.read_all(&projection, |batch| {
+            for row in 0..batch.num_rows() {
+                let ranges = stats_by_axis
+                    .iter()
+                    .filter_map(|(axis, columns)| Some((*axis, range_of_row(&batch, columns, row)?)));
+                each(ranges.collect())?;
+            }
+            Ok(())
+        })
     }
 }

@@ -15,62 +15,46 @@ use lance_datafusion::planner::Planner;
 use super::sql::{self, Reference};
 use crate::error::{Error, Result};
 
+/// A condition that is ready to be evaluated.
 pub struct Predicate {
     condition: Arc<dyn PhysicalExpr>,
     inputs: SchemaRef,
 }
 
 impl Predicate {
-    /// The first part of each name in a condition.
+    /// The variables or columns that a condition names: the first part of each dotted name.
     pub fn names(text: &str) -> Result<Vec<String>> {
-        Ok(sql::references(text, &sql::parse(text, |_| false)?)
-            .into_iter()
-            .map(|mut found| found.parts.swap_remove(0))
-            .collect())
+        let references = sql::references(text, &sql::parse(text, |_| false)?);
+        Ok(references.into_iter().map(|mut reference| reference.parts.swap_remove(0)).collect())
     }
 
-    /// `resolve` gives the type of each name. `evaluate` takes an array for each call, in the same order.
+    /// Parses and plans a condition.
+    ///
+    /// `resolve` is called for each name in it, and gives its type. [`Self::evaluate`] takes an array for each of
+    /// those calls, in the same order. `is_name` says which texts in double quotes were surely meant as names.
     pub fn compile(
         text: &str,
         is_name: impl Fn(&str) -> bool,
         mut resolve: impl FnMut(&Reference) -> Result<DataType>,
     ) -> Result<Self> {
         let references = sql::references(text, &sql::parse(text, is_name)?);
-        let (mut rewritten, mut copied, mut fields) = (String::new(), 0, Vec::new());
+        let mut stand_ins = Vec::new();
         for (number, reference) in references.iter().enumerate() {
-            let (kind, stand_in) = (resolve(reference)?, format!("ndkeep_{number}_"));
-            rewritten += &text[copied..reference.bytes.start];
-            // Lance refuses to compare a bare column with 14.5 or '2026-07-01', and leaves an expression to DataFusion.
-            rewritten += &if kind.is_integer() || kind.is_temporal() {
-                format!(" coalesce({stand_in})")
-            } else {
-                format!(" {stand_in}")
-            };
-            copied = reference.bytes.end;
-            fields.push(Field::new(stand_in, kind, true));
+            stand_ins.push(Field::new(format!("ndkeep_{number}_"), resolve(reference)?, true));
         }
-        rewritten += &text[copied..];
-        let inputs = Arc::new(Schema::new(fields));
-        let plan = || {
-            let (planner, types) = (Planner::new(inputs.clone()), DFSchema::try_from(inputs.clone())?);
-            let parsed = planner.parse_filter(&rewritten)?.transform_up(|expr| match_literals(expr, &types))?.data;
-            let condition = planner.create_physical_expr(&planner.optimize_expr(parsed)?)?;
-            match condition.data_type(&inputs)? {
-                DataType::Boolean | DataType::Null => Ok(condition),
-                other => Err(lance::Error::invalid_input(format!("it gives {other}, not true or false"))),
+        let inputs = Arc::new(Schema::new(stand_ins));
+        let rewritten = with_stand_ins(text, &references, &inputs);
+        let condition = plan(&rewritten, &inputs).map_err(|error| {
+            let mut message = Error::from(error).message.replace(&rewritten, text);
+            for (stand_in, reference) in inputs.fields().iter().zip(&references) {
+                message = message.replace(stand_in.name(), &text[reference.bytes.clone()]);
             }
-        };
-        let condition = plan().map_err(|error| {
-            let named = |message: String, (field, reference): (&Arc<Field>, &Reference)| message.replace(field.name(), &text[reference.bytes.clone()]);
-            let message = inputs.fields().iter().zip(&references).fold(Error::from(error).message.replace(&rewritten, text), named);
-            let list = regex::Regex::new(r"List\(Field \{ data_type: (\w+)(?:[^{}]|\{[^}]*\})*\}\)").expect("valid");
-            Error::usage(list.replace_all(&message, "a list of $1").replace("Invalid user input: ", ""))
-                .hint("compare numbers with numbers and text with 'text'; `values` is a list, so use values[1] or array_max(values)")
+            planning_error(&message)
         })?;
         Ok(Self { condition, inputs })
     }
 
-    /// Null counts as false.
+    /// Says for each row whether the condition is true. Null counts as false.
     pub fn evaluate(&self, inputs: Vec<ArrayRef>, rows: usize) -> Result<BooleanArray> {
         let batch = RecordBatch::try_new_with_options(
             self.inputs.clone(),
@@ -86,6 +70,41 @@ impl Predicate {
             result.as_boolean().clone()
         })
     }
+}
+
+fn with_stand_ins(text: &str, references: &[Reference], stand_ins: &Schema) -> String {
+    let mut rewritten = String::new();
+    let mut copied = 0;
+    for (reference, stand_in) in references.iter().zip(stand_ins.fields()) {
+        rewritten += &text[copied..reference.bytes.start];
+        // Lance refuses to compare a bare column with 14.5 or '2026-07-01', and leaves an expression to DataFusion.
+        if stand_in.data_type().is_integer() || stand_in.data_type().is_temporal() {
+            rewritten += &format!(" coalesce({})", stand_in.name());
+        } else {
+            rewritten += &format!(" {}", stand_in.name());
+        }
+        copied = reference.bytes.end;
+    }
+    rewritten + &text[copied..]
+}
+
+fn plan(text: &str, inputs: &SchemaRef) -> lance::Result<Arc<dyn PhysicalExpr>> {
+    let planner = Planner::new(inputs.clone());
+    let types = DFSchema::try_from(inputs.clone())?;
+    let parsed = planner.parse_filter(text)?.transform_up(|expr| match_literals(expr, &types))?.data;
+    let condition = planner.create_physical_expr(&planner.optimize_expr(parsed)?)?;
+    match condition.data_type(inputs)? {
+        DataType::Boolean | DataType::Null => Ok(condition),
+        other => Err(lance::Error::invalid_input(format!("it gives {other}, not true or false"))),
+    }
+}
+
+/// Shortens DataFusion's way of naming a list type.
+fn planning_error(message: &str) -> Error {
+    let list = regex::Regex::new(r"List\(Field \{ data_type: (\w+)(?:[^{}]|\{[^}]*\})*\}\)").expect("valid");
+    Error::usage(list.replace_all(message, "a list of $1").replace("Invalid user input: ", "")).hint(
+        "compare numbers with numbers and text with 'text'; `values` is a list, so use values[1] or array_max(values)",
+    )
 }
 
 /// Gives literals the type of the values that they are compared with. So `= 55.1` finds the float32 that shows as

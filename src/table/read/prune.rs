@@ -9,14 +9,16 @@ use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value
 use lance_table::format::Fragment;
 use ndkeep_decode::dataset::numbers::Number;
 use ndkeep_decode::dataset::{time, type_name};
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::{Warning, WarningKind};
 
-use super::snapshot::{BatchLimits, Projection, Snapshot};
+use super::projection::Projection;
+use super::snapshot::{BatchLimits, Snapshot};
 use super::{decode, sql};
 use crate::error::{Error, Result};
 use crate::table::layout::names::{DIM_SIZES, VALUES};
 use crate::table::layout::{Column, Layout, names};
 
+/// A `--prune` text, reduced to what stats can answer.
 enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
@@ -37,6 +39,7 @@ enum Literal {
     Flag,
 }
 
+/// A compiled `--prune`, which is applied fragment by fragment.
 pub struct Pruner {
     condition: Condition,
     projection: Projection,
@@ -48,12 +51,12 @@ fn unsupported(expr: &Expr) -> Error {
 }
 
 impl Pruner {
-    /// `None` for a table without stats.
+    /// Compiles a condition for this version. A table without stats gives `None` and a warning.
     pub fn new(snapshot: &Snapshot, text: &str, warnings: &mut Vec<Warning>) -> Result<Option<Self>> {
         let layout = &snapshot.layout;
         let condition = Condition::of(&sql::parse(text, |name| !layout.columns.positions(name).is_empty())?, layout)?;
         if !layout.stats {
-            warnings.push(Warning::new("no_stats", "the table has no stats, so pruning keeps every dataset"));
+            warnings.push(Warning::new(WarningKind::NoStats, "the table has no stats, so pruning keeps every dataset"));
             return Ok(None);
         }
         let mut needed = Vec::new();
@@ -64,21 +67,17 @@ impl Pruner {
         Ok(Some(Self { condition, projection }))
     }
 
+    /// Gives those of a fragment's rows that may match.
     pub fn apply(&self, snapshot: &Snapshot, fragment: &Fragment, rows: &[u32]) -> Result<Vec<u32>> {
-        let mut kept = Vec::new();
-        let stored = |name: &str| {
-            let ids = snapshot
-                .dataset
-                .schema()
-                .fields
-                .iter()
-                .filter(|field| field.name == name)
-                .flat_map(|field| field.child(DIM_SIZES));
-            ids.flat_map(|list| &list.children)
-                .any(|leaf| fragment.files.iter().any(|file| file.fields.contains(&leaf.id)))
+        let has_column = |name: &str| {
+            let columns = snapshot.dataset.schema().fields.iter().filter(|field| field.name == name);
+            let mut leaves = columns.flat_map(|column| column.child(DIM_SIZES)).flat_map(|list| &list.children);
+            leaves.any(|leaf| fragment.files.iter().any(|file| file.fields.contains(&leaf.id)))
         };
+        let mut kept = Vec::new();
         snapshot.read_stored(fragment, &self.projection, rows, BatchLimits::default(), |rows, batch| {
-            kept.extend(self.condition.may_match(&batch, &stored)?.set_indices().map(|index| rows[index]));
+            let may_match = self.condition.may_match(&batch, &has_column)?;
+            kept.extend(may_match.set_indices().map(|index| rows[index]));
             Ok(())
         })?;
         Ok(kept)
@@ -128,14 +127,9 @@ impl Condition {
     fn on_variable(name: &str, intervals: Vec<Interval>, layout: &Layout) -> Result<Self> {
         let mut columns: Vec<&Column> = layout.columns.called(name).collect();
         if columns.is_empty() {
-            columns.push(
-                layout
-                    .columns
-                    .all
-                    .iter()
-                    .find(|column| column.field == name)
-                    .ok_or_else(|| layout.unknown_variable(name))?,
-            );
+            // A sibling can be named by its field.
+            let by_field = layout.columns.all.iter().find(|column| column.field == name);
+            columns.push(by_field.ok_or_else(|| layout.unknown_variable(name))?);
         }
         let suits =
             |column: &Column| intervals.iter().flatten().flatten().all(|(literal, _)| literal.suits(column.kind()));
@@ -160,37 +154,39 @@ impl Condition {
         }
     }
 
-    /// `stored` says whether the fragment has a variable's column at all.
-    fn may_match(&self, batch: &RecordBatch, stored: &impl Fn(&str) -> bool) -> Result<BooleanBuffer> {
+    /// Says for each row whether its stats leave a match possible. `has_column` asks the batch's fragment.
+    fn may_match(&self, batch: &RecordBatch, has_column: &impl Fn(&str) -> bool) -> Result<BooleanBuffer> {
         let everywhere = |answer| BooleanBuffer::collect_bool(batch.num_rows(), |_| answer);
-        Ok(match self {
-            Self::All(parts) => parts
-                .iter()
-                .try_fold(everywhere(true), |all, part| part.may_match(batch, stored).map(|next| &all & &next))?,
-            Self::Any(parts) => parts
-                .iter()
-                .try_fold(everywhere(false), |any, part| part.may_match(batch, stored).map(|next| &any | &next))?,
-            Self::Present(column) => match batch.column_by_name(&column.field) {
+        match self {
+            Self::All(parts) => {
+                parts.iter().try_fold(everywhere(true), |all, part| Ok(&all & &part.may_match(batch, has_column)?))
+            }
+            Self::Any(parts) => {
+                parts.iter().try_fold(everywhere(false), |any, part| Ok(&any | &part.may_match(batch, has_column)?))
+            }
+            Self::Present(column) => Ok(match batch.column_by_name(&column.field) {
                 Some(found) => BooleanBuffer::collect_bool(found.len(), |row| found.is_valid(row)),
                 None => everywhere(false),
-            },
+            }),
             Self::Within(column, intervals) => {
                 let Some(stats) = batch.column_by_name(&names::of_stats(&column.field)) else {
-                    return Ok(everywhere(stored(&column.field)));
+                    // Another writer may have stored the values without their stats.
+                    return Ok(everywhere(has_column(&column.field)));
                 };
-                let [least, greatest] = [0, 1].map(|end| Bounds::of(stats.as_struct().column(end)));
-                let (least, greatest) = (least?, greatest?);
-                BooleanBuffer::collect_bool(stats.len(), |row| {
+                let least = Bounds::of(stats.as_struct().column(0))?;
+                let greatest = Bounds::of(stats.as_struct().column(1))?;
+                Ok(BooleanBuffer::collect_bool(stats.len(), |row| {
                     let overlaps = |[low, high]: &Interval| {
                         greatest.reaches(row, low, Ordering::Greater) && least.reaches(row, high, Ordering::Less)
                     };
                     stats.is_valid(row) && least.values.is_valid(row) && intervals.iter().any(overlaps)
-                })
+                }))
             }
-        })
+        }
     }
 }
 
+/// The minima, or the maxima, of a batch's rows.
 struct Bounds {
     values: ArrayRef,
     /// For times, which are held as their ticks.
@@ -263,5 +259,81 @@ fn literal(expr: &Expr) -> Option<Literal> {
         }
         Value::Boolean(_) => Some(Literal::Flag),
         _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{StringArray, StructArray};
+    use ndkeep_decode::dataset::TIMESTAMP;
+
+    use super::*;
+    use crate::table::layout::options::Compression;
+    use crate::table::layout::{children, item_field};
+
+    /// Whether a row stays whose variable `x` has this minimum and maximum.
+    fn keeps(kind: DataType, bounds: [Option<&str>; 2], text: &str) -> Result<bool> {
+        let bounds = bounds.map(|bound| arrow::compute::cast(&StringArray::from(vec![bound]), &kind).unwrap());
+        let item = item_field(kind, Compression::None);
+        let column =
+            Column { field: "x".into(), name: "x".into(), item, attributes: Default::default(), has_stats: true };
+        let stats = StructArray::new(children(column.stats_field().data_type()).into(), bounds.into(), None);
+        let batch = RecordBatch::try_from_iter([(names::of_stats("x"), Arc::new(stats) as ArrayRef)]).unwrap();
+        let mut layout = Layout::default();
+        layout.columns.push("x", column);
+        let condition = Condition::of(&sql::parse(text, |_| false)?, &layout)?;
+        Ok(condition.may_match(&batch, &|_| true)?.value(0))
+    }
+
+    #[test]
+    fn a_row_stays_exactly_if_its_range_meets_the_condition() {
+        for (text, stays) in [
+            ("x.values > 20", false),
+            ("x.values >= 20", true),
+            ("x.values > 19.5", true),
+            ("x.values < 10", false),
+            ("10 >= x.values", true),
+            ("20 < x.values", false),
+            ("x.values = 15", true),
+            ("x.values BETWEEN -5 AND 9", false),
+            ("x.values IN (1, 20)", true),
+            ("x.values IN (1, 21)", false),
+            ("x.values > 15 AND x.values < 12", true),
+            ("(x.values > 25 OR x.values < 5) AND x.values > 0", false),
+        ] {
+            assert_eq!(keeps(DataType::Int16, [Some("10"), Some("20")], text).unwrap(), stays, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_row_stays_if_the_rounding_of_sql_could_match_it() {
+        assert!(keeps(DataType::Float32, [Some("55.1"); 2], "x.values = 55.1").unwrap());
+        assert!(!keeps(DataType::Float32, [Some("55.1"); 2], "x.values = 55.2").unwrap());
+        assert!(keeps(DataType::Int64, [Some("9007199254740993"); 2], "x.values > 9007199254740992").unwrap());
+        assert!(keeps(DataType::Int64, [Some("9007199254740993"); 2], "x.values = 9007199254740992.0").unwrap());
+    }
+
+    #[test]
+    fn times_and_texts_are_compared_as_such() {
+        let june = [Some("2026-06-01T00:00:00"), Some("2026-06-30T12:00:00")];
+        assert!(keeps(TIMESTAMP, june, "x.values >= '2026-6-30 12:00'").unwrap());
+        assert!(!keeps(TIMESTAMP, june, "x.values > TIMESTAMP '2026-06-30 12:00:00'").unwrap());
+        assert!(keeps(DataType::Utf8, [Some("a"), Some("c")], "x.values = 'b'").unwrap());
+        assert!(!keeps(DataType::Utf8, [Some("a"), Some("c")], "x.values = 'B'").unwrap());
+    }
+
+    #[test]
+    fn a_row_with_only_nulls_goes() {
+        assert!(!keeps(DataType::Int16, [None; 2], "x.values > 0").unwrap());
+    }
+
+    #[test]
+    fn what_stats_cannot_decide_is_refused() {
+        for text in ["x.values <> 1", "NOT x.values > 1", "x.values + 1 > 2", "x > 1", "x.values = 'a'", "y.values > 1"]
+        {
+            assert!(keeps(DataType::Int16, [Some("1"); 2], text).is_err(), "{text}");
+        }
     }
 }

@@ -2,14 +2,17 @@
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, SchemaRef};
+use indexmap::IndexSet;
 use lance_table::format::Fragment;
 use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, SPLIT_OFFSET};
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::Warning;
+use rustc_hash::FxHashMap;
 
 use super::decode;
 use super::filter::Filter;
+use super::projection::Projection;
 use super::prune::Pruner;
-use super::snapshot::{Address, BatchLimits, Projection, Snapshot};
+use super::snapshot::{Address, BatchLimits, Snapshot};
 use crate::error::{Error, Result};
 use crate::runtime::STACK_BYTES;
 use crate::table::layout::conform::conform;
@@ -18,11 +21,16 @@ use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
 
 const FRAGMENTS_AHEAD: usize = 4;
 
+/// What to read of a table. By default, that is everything.
 #[derive(Clone, Default)]
 pub struct Query {
+    /// The variables to read.
     pub project: Option<Vec<String>>,
+    /// SQL that a dataset must match.
     pub filter: Option<String>,
+    /// SQL that a dataset's stats must leave possible.
     pub prune: Option<String>,
+    /// The most rows to give.
     pub limit: Option<usize>,
     pub batch_rows: Option<usize>,
     pub batch_bytes: Option<usize>,
@@ -39,6 +47,7 @@ pub enum Detail {
     Shapes,
 }
 
+/// A query that has been checked against one version, and can be read any number of times.
 pub struct Scan {
     snapshot: Snapshot,
     pruner: Option<Pruner>,
@@ -53,14 +62,22 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// Checks the query's names and SQL. It reads no row yet.
     pub fn new(snapshot: &Snapshot, query: &Query) -> Result<Self> {
-        let (mut warnings, defaults) = (Vec::new(), BatchLimits::default());
-        let pruner = query.prune.as_ref().map(|text| Pruner::new(snapshot, text, &mut warnings)).transpose();
-        let filter = query.filter.as_ref().map(|text| Filter::new(snapshot, text, &mut warnings)).transpose();
+        let mut warnings = Vec::new();
+        let pruner = match &query.prune {
+            Some(text) => Pruner::new(snapshot, text, &mut warnings).map_err(|error| error.context("prune"))?,
+            None => None,
+        };
+        let filter = match &query.filter {
+            Some(text) => Some(Filter::new(snapshot, text, &mut warnings).map_err(|error| error.context("filter"))?),
+            None => None,
+        };
+        let defaults = BatchLimits::default();
         let mut scan = Self {
             snapshot: snapshot.clone(),
-            pruner: pruner.map_err(|error| error.context("prune"))?.flatten(),
-            filter: filter.map_err(|error| error.context("filter"))?,
+            pruner,
+            filter,
             limit: query.limit.unwrap_or(usize::MAX),
             limits: BatchLimits {
                 rows: query.batch_rows.unwrap_or(defaults.rows),
@@ -71,38 +88,48 @@ impl Scan {
             warnings,
         };
         if let Some(project) = &query.project {
-            project.iter().try_for_each(|name| scan.value_types(name).map(drop))?;
-            scan.variables = project.iter().cloned().collect::<indexmap::IndexSet<_>>().into_iter().collect();
+            for name in project {
+                scan.require_variable(name)?;
+            }
+            let each_once: IndexSet<&String> = project.iter().collect();
+            scan.variables = each_once.into_iter().cloned().collect();
         }
         Ok(scan)
     }
 
+    /// The real names of the table's variables, chosen or not.
     pub fn all_variables(&self) -> Vec<&str> {
         self.snapshot.variables()
     }
 
+    /// Whether the table has a variable, chosen or not.
     pub fn has_variable(&self, name: &str) -> bool {
         !self.snapshot.layout.columns.positions(name).is_empty()
     }
 
-    /// The types that a variable's values come in: more than one when it has siblings.
-    pub fn value_types(&self, name: &str) -> Result<Vec<DataType>> {
-        let layout = &self.snapshot.layout;
-        match name.split_once('.').filter(|(owner, _)| *owner == GLOBALS || self.has_variable(owner)) {
-            _ if self.has_variable(name) => {
-                Ok(layout.columns.called(name).map(|column| decode::plain_type(column.kind())).collect())
-            }
-            Some((owner, _)) => {
+    fn require_variable(&self, name: &str) -> Result<()> {
+        if self.has_variable(name) {
+            return Ok(());
+        }
+        match name.split_once('.') {
+            Some((owner, _)) if owner == GLOBALS || self.has_variable(owner) => {
                 Err(Error::usage(format!("`{name}` is a part of {owner}, and only whole variables can be chosen"))
                     .hint("name the variable; its attributes and the global ones always come along"))
             }
-            None => Err(layout.unknown_variable(name)),
+            _ => Err(self.snapshot.layout.unknown_variable(name)),
         }
+    }
+
+    /// The types that a variable's values come in: more than one when it has siblings.
+    pub fn value_types(&self, name: &str) -> Result<Vec<DataType>> {
+        self.require_variable(name)?;
+        Ok(self.snapshot.layout.columns.called(name).map(|column| decode::plain_type(column.kind())).collect())
     }
 
     /// Those of `value_types` that the chosen rows have, or else the first.
     pub fn chosen_types(&self, name: &str) -> Result<Vec<DataType>> {
-        let (types, columns) = (self.value_types(name)?, self.snapshot.layout.columns.called(name));
+        let types = self.value_types(name)?;
+        let columns = self.snapshot.layout.columns.called(name);
         let mut is_used = vec![false; types.len()];
         if types.len() > 1 {
             let is_shape = |path: &[&str]| columns.clone().any(|column| path.starts_with(&[&column.field, DIM_SIZES]));
@@ -113,7 +140,9 @@ impl Scan {
                 Ok(())
             })?;
         }
-        is_used[0] |= !is_used.contains(&true);
+        if !is_used.contains(&true) {
+            is_used[0] = true;
+        }
         Ok(types.into_iter().zip(is_used).filter_map(|(kind, is_used)| is_used.then_some(kind)).collect())
     }
 
@@ -128,17 +157,20 @@ impl Scan {
         Ok(())
     }
 
-    /// Chooses just these rows.
-    pub fn restrict(&mut self, rows: impl Iterator<Item = Address>) {
-        let mut by_fragment: rustc_hash::FxHashMap<u32, Vec<u32>> = Default::default();
-        rows.for_each(|address| by_fragment.entry(address.fragment).or_default().push(address.row));
-        by_fragment.values_mut().for_each(|rows| rows.sort_unstable());
-        let fragments = self.snapshot.fragments().iter().enumerate();
-        self.remembered = Some(
-            fragments
-                .filter_map(|(position, fragment)| Some((position, by_fragment.remove(&(fragment.id as u32))?)))
-                .collect(),
-        );
+    /// Chooses just these rows, in place of those that the query would.
+    pub fn restrict_to(&mut self, addresses: impl Iterator<Item = Address>) {
+        let mut by_fragment: FxHashMap<u32, Vec<u32>> = FxHashMap::default();
+        for address in addresses {
+            by_fragment.entry(address.fragment).or_default().push(address.row);
+        }
+        let mut chosen = Vec::new();
+        for (position, fragment) in self.snapshot.fragments().iter().enumerate() {
+            if let Some(mut rows) = by_fragment.remove(&(fragment.id as u32)) {
+                rows.sort_unstable();
+                chosen.push((position, rows));
+            }
+        }
+        self.remembered = Some(chosen);
     }
 
     fn for_each_fragment(&self, mut each: impl FnMut(usize, &Fragment, &[u32]) -> Result<()>) -> Result<()> {
@@ -168,7 +200,10 @@ impl Scan {
     }
 
     fn choose(&self, fragment: &Fragment, limit: usize) -> Result<Vec<u32>> {
-        let mut rows = if limit > 0 { self.snapshot.live_rows(fragment)? } else { return Ok(Vec::new()) };
+        if limit == 0 {
+            return Ok(Vec::new());
+        }
+        let mut rows = self.snapshot.live_rows(fragment)?;
         if let Some(pruner) = &self.pruner {
             rows = pruner.apply(&self.snapshot, fragment, &rows)?;
         }
@@ -179,6 +214,7 @@ impl Scan {
         Ok(rows)
     }
 
+    /// Where the chosen rows are, in table order.
     pub fn addresses(&self) -> Result<Vec<Address>> {
         let mut addresses = Vec::new();
         self.for_each_fragment(|_, fragment, rows| {
@@ -214,7 +250,7 @@ impl Scan {
         })
     }
 
-    /// Each dataset has its variables in the order of the projection.
+    /// Hands over each chosen row as a dataset, with its variables in the order of `variables`.
     pub fn for_each_dataset(&self, detail: Detail, mut each: impl FnMut(Dataset) -> Result<()>) -> Result<()> {
         let order: rustc_hash::FxHashMap<&str, usize> = self.variables.iter().map(String::as_str).zip(0..).collect();
         self.for_each_stored(&self.projection(detail), |batch| {
@@ -224,15 +260,19 @@ impl Scan {
         })
     }
 
-    /// The nd layout, without stats and source details.
+    /// The schema of [`Self::for_each_batch`]: the nd layout, without stats and source details.
     pub fn arrow_schema(&self) -> SchemaRef {
         let mut schema = self.projection(Detail::Everything).fields;
         schema.metadata = crate::table::layout::schema_metadata(false);
-        let variables = schema.fields.iter_mut().filter(|field| names::is_variable(&field.name));
-        variables.filter_map(|variable| variable.child_mut(ATTRS)).for_each(|attrs| attrs.nullable = false);
+        for variable in schema.fields.iter_mut().filter(|field| names::is_variable(&field.name)) {
+            if let Some(attrs) = variable.child_mut(ATTRS) {
+                attrs.nullable = false;
+            }
+        }
         SchemaRef::new((&schema).into())
     }
 
+    /// Hands over the chosen rows as Arrow batches.
     pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let schema = self.arrow_schema();
         self.for_each_stored(&self.projection(Detail::Everything), |batch| each(conform(&batch, &schema)?))

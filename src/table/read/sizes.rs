@@ -6,12 +6,12 @@ use lance_core::datatypes::Field as LanceField;
 use lance_table::format::Fragment;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::snapshot::{BatchLimits, Projection, Snapshot};
+use super::projection::Projection;
+use super::snapshot::{BatchLimits, Snapshot};
 use crate::error::Result;
-use crate::table::layout::long_text::{ORDINARY_BYTES, Stretch};
-use crate::table::layout::names;
+use crate::table::layout::long_text::{ORDINARY_BYTES, Stretch, bytes_per_row};
 use crate::table::layout::names::{DIM_SIZES, VALUES};
-use crate::table::write::data_file::Paging;
+use crate::table::layout::{names, records};
 
 /// What a text is taken to need, as its length is not known before it is read.
 const TEXT_BYTES: usize = 24;
@@ -23,56 +23,64 @@ const AT_ONCE_VALUES: usize = 16 << 20;
 const MAX_FIELD_ITEMS: usize = 1 << 30;
 const MAX_LONG_TEXT_BYTES: usize = 512 << 20;
 
-/// What a set of rows holds.
+/// About how much some rows take in memory. It decides which fragments may be merged, and how they are written.
 #[derive(Clone, Default)]
-pub struct Census {
+pub struct DecodedSize {
     rows: usize,
     fields: FxHashSet<i32>,
     value_bytes: usize,
     pub long_text_bytes: usize,
-    variables: FxHashMap<String, Share>,
+    variables: FxHashMap<String, VariableSize>,
 }
 
+/// How many of those rows have one variable, and how many values it has in them.
 #[derive(Clone, Copy, Default)]
-struct Share {
+struct VariableSize {
     rows: usize,
     values: usize,
     is_text: bool,
 }
 
-impl Census {
+impl DecodedSize {
+    /// The size of these rows and others together.
     pub fn join(mut self, other: &Self) -> Self {
         self.rows += other.rows;
         self.fields.extend(&other.fields);
         self.value_bytes += other.value_bytes;
         self.long_text_bytes += other.long_text_bytes;
         for (name, more) in &other.variables {
-            let share = self.variables.entry(name.clone()).or_default();
-            *share = Share { rows: share.rows + more.rows, values: share.values + more.values, ..*more };
+            let variable = self.variables.entry(name.clone()).or_default();
+            *variable =
+                VariableSize { rows: variable.rows + more.rows, values: variable.values + more.values, ..*more };
         }
         self
     }
 
+    /// Whether some variable is absent from some of the rows.
     fn is_uneven(&self) -> bool {
-        self.variables.values().any(|share| share.rows < self.rows)
+        self.variables.values().any(|variable| variable.rows < self.rows)
     }
 
     fn bytes(&self) -> usize {
         self.value_bytes + self.long_text_bytes + FIELD_BYTES * self.fields.len() * self.rows
     }
 
+    /// Whether the rows may become one fragment, which we can write and every reader can read.
     pub fn fits_one_file(&self) -> bool {
-        let items = |share: &Share| if share.is_text { share.values * ORDINARY_BYTES } else { share.values };
+        let items =
+            |variable: &VariableSize| if variable.is_text { variable.values * ORDINARY_BYTES } else { variable.values };
         let fits_one_batch = self.long_text_bytes <= MAX_LONG_TEXT_BYTES
-            && self.variables.values().all(|share| items(share) <= MAX_FIELD_ITEMS);
+            && self.variables.values().all(|variable| items(variable) <= MAX_FIELD_ITEMS);
         let fits_in_memory =
-            self.bytes() <= AT_ONCE_BYTES && self.variables.values().all(|share| share.values <= AT_ONCE_VALUES);
+            self.bytes() <= AT_ONCE_BYTES && self.variables.values().all(|variable| variable.values <= AT_ONCE_VALUES);
         fits_one_batch && (fits_in_memory || !self.is_uneven())
     }
 
-    /// Only another writer's fragment is far past the limit, and that one must not exhaust memory.
-    pub fn paging(&self) -> Paging {
-        if self.is_uneven() && self.bytes() <= 2 * AT_ONCE_BYTES { Paging::AtOnce } else { Paging::Streamed }
+    /// Whether the rows must be encoded at once, so that Lance can read across their pages.
+    ///
+    /// Only another writer's fragment is far past the limit for that, and that one must not exhaust memory.
+    pub fn needs_encoding_at_once(&self) -> bool {
+        self.is_uneven() && self.bytes() <= 2 * AT_ONCE_BYTES
     }
 }
 
@@ -92,26 +100,29 @@ fn long_text_joining(files: &[&[Stretch]], previous_row: Option<u32>, row: u32) 
 }
 
 impl Snapshot {
-    pub(in crate::table) fn census(
+    /// Estimates the size of some of a fragment's rows and fields, by reading only their shapes.
+    pub(in crate::table) fn decoded_size(
         &self,
         fragment: &Fragment,
         projection: &Projection,
         rows: &[u32],
-    ) -> Result<Census> {
+    ) -> Result<DecodedSize> {
         let stored = projection.within([fragment]);
         let fields = stored.fields.fields_pre_order().map(|field| field.id).collect();
         let long_text_bytes = self.long_text(fragment).into_iter().flatten().map(|stretch| stretch.bytes).sum();
-        let mut census = Census { rows: rows.len(), fields, long_text_bytes, ..Census::default() };
+        let mut size = DecodedSize { rows: rows.len(), fields, long_text_bytes, ..DecodedSize::default() };
         self.for_each_variable(fragment, &stored, rows, |name, width, counts| {
             let values: usize = counts.iter().map(|(_, count)| count).sum();
-            census.value_bytes += values * width.unwrap_or(TEXT_BYTES);
+            size.value_bytes += values * width.unwrap_or(TEXT_BYTES);
             if !counts.is_empty() {
-                census.variables.insert(name.into(), Share { rows: counts.len(), values, is_text: width.is_none() });
+                size.variables
+                    .insert(name.into(), VariableSize { rows: counts.len(), values, is_text: width.is_none() });
             }
         })?;
-        Ok(census)
+        Ok(size)
     }
 
+    /// Divides rows into batches that keep within the limits, and gives the number of rows in each.
     pub(in crate::table) fn batch_lengths(
         &self,
         fragment: &Fragment,
@@ -122,11 +133,14 @@ impl Snapshot {
         let mut bytes = vec![FIELD_BYTES * stored.fields.fields_pre_order().count(); rows.len()];
         if rows.len() > 1 {
             self.for_each_variable(fragment, stored, rows, |_, width, counts| {
-                counts.iter().for_each(|&(row, count)| bytes[row] += count * width.unwrap_or(TEXT_BYTES));
+                for &(row, count) in counts {
+                    bytes[row] += count * width.unwrap_or(TEXT_BYTES);
+                }
             })?;
         }
         let long_text = self.long_text(fragment);
-        let (mut lengths, mut filled) = (Vec::new(), 0);
+        let mut lengths = Vec::new();
+        let mut filled = 0;
         let mut previous = None;
         for (&row, row_bytes) in rows.iter().zip(bytes) {
             filled += row_bytes + long_text_joining(&long_text, previous.replace(row), row);
@@ -139,6 +153,33 @@ impl Snapshot {
             }
         }
         Ok(lengths)
+    }
+
+    /// The stretches of long text in each of a fragment's files that has a record.
+    fn long_text(&self, fragment: &Fragment) -> Vec<&[Stretch]> {
+        let known = records::data_files(fragment).filter_map(|file| self.records().get(&file.path));
+        known.map(|record| record.long_text.as_slice()).collect()
+    }
+
+    /// Whether `decoded_size` counts a fragment's long text. For one from another writer, it cannot.
+    pub(in crate::table) fn is_long_text_known(&self, fragment: &Fragment) -> bool {
+        records::data_files(fragment).all(|file| self.records().contains_key(&file.path))
+    }
+
+    /// Finds the bytes of a fragment's long text by reading it.
+    pub(in crate::table) fn measure_long_text(&self, fragment: &Fragment) -> Result<usize> {
+        let columns = self.layout.columns.all.iter();
+        let text_columns: Vec<_> = columns.filter(|column| column.kind().primitive_width().is_none()).collect();
+        let projection = self.project(|path| {
+            let is_values = names::is_variable(path[0]) && path.get(1) == Some(&VALUES);
+            !is_values || text_columns.iter().any(|column| column.field == path[0])
+        });
+        let mut bytes = 0;
+        self.read_stored(fragment, &projection, &self.live_rows(fragment)?, BatchLimits::default(), |_, batch| {
+            bytes += bytes_per_row(&batch).iter().sum::<usize>();
+            Ok(())
+        })?;
+        Ok(bytes)
     }
 
     /// Hands over a column's name, the bytes of one value unless it is text, and the position and count of each

@@ -6,7 +6,7 @@ use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Subscript, Value,
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
-use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use crate::error::{Error, Result};
 
@@ -36,11 +36,13 @@ impl Dialect for Backticks {
     }
 }
 
+/// Refuses a condition that cannot be parsed, without looking at the names in it.
 pub fn check_syntax(text: &str) -> Result<()> {
     parse(text, |_| false).map(drop)
 }
 
-/// `is_name` says which texts in double quotes were surely meant as names.
+/// Parses a condition, and refuses the usual slips. `is_name` says which texts in double quotes were surely meant as
+/// names.
 pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
     let invalid = |cause: &dyn std::fmt::Display| {
         Error::usage(cause.to_string().replace("sql parser error: ", ""))
@@ -50,32 +52,9 @@ pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
         return Err(Error::usage(format!("the condition is longer than {MAX_BYTES} bytes")).hint("divide it"));
     }
     let tokens = Tokenizer::new(&Backticks, text).tokenize_with_location().map_err(|error| invalid(&error))?;
-    let words: Vec<&Token> =
-        tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_))).collect();
-    if words
-        .windows(4)
-        .any(|four| matches!(four, [Token::Word(_), Token::LBracket, Token::Number(n, _), Token::RBracket] if n == "0"))
-    {
-        return Err(Error::usage("[0] is always null, because SQL counts from 1").hint("write [1] for the first value"));
-    }
-    let mut operators = 0;
-    for token in &tokens {
-        match &token.token {
-            Token::DoubleQuotedString(name) if is_name(name) => {
-                return Err(Error::usage(format!("\"{name}\" in double quotes is a text, not the name {name}"))
-                    .hint(format!("write `{name}` in backticks for the name, or '{name}' for the text")));
-            }
-            Token::Word(word) => {
-                operators += usize::from(word.keyword != Keyword::NoKeyword && word.keyword != Keyword::VALUES)
-            }
-            Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma | Token::Period => {}
-            _ => operators += 1,
-        }
-    }
-    if operators > MAX_OPERATORS {
-        let message = format!("the condition has more than {MAX_OPERATORS} operators, brackets and keywords");
-        return Err(Error::usage(message).hint("write a list of values with IN"));
-    }
+    refuse_index_zero(&tokens)?;
+    refuse_quoted_names(&tokens, is_name)?;
+    refuse_too_many_operators(&tokens)?;
     let mut parser = Parser::new(&Backticks).with_tokens_with_locations(tokens);
     let condition = parser.parse_expr().map_err(|error| invalid(&error))?;
     match (parser.peek_token().token, unreadable_literal(&condition)) {
@@ -83,6 +62,46 @@ pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
         (Token::EOF, Some(literal)) => Err(invalid(&format_args!("`{literal}` is not a value or a name"))),
         (rest, _) => Err(invalid(&format_args!("`{rest}` follows the end of the condition"))),
     }
+}
+
+fn refuse_index_zero(tokens: &[TokenWithSpan]) -> Result<()> {
+    let tokens = tokens.iter().map(|token| &token.token);
+    let words: Vec<&Token> = tokens.filter(|token| !matches!(token, Token::Whitespace(_))).collect();
+    for four in words.windows(4) {
+        if let [Token::Word(_), Token::LBracket, Token::Number(index, _), Token::RBracket] = four
+            && index == "0"
+        {
+            return Err(
+                Error::usage("[0] is always null, because SQL counts from 1").hint("write [1] for the first value")
+            );
+        }
+    }
+    Ok(())
+}
+
+fn refuse_quoted_names(tokens: &[TokenWithSpan], is_name: impl Fn(&str) -> bool) -> Result<()> {
+    for token in tokens {
+        if let Token::DoubleQuotedString(name) = &token.token
+            && is_name(name)
+        {
+            return Err(Error::usage(format!("\"{name}\" in double quotes is a text, not the name {name}"))
+                .hint(format!("write `{name}` in backticks for the name, or '{name}' for the text")));
+        }
+    }
+    Ok(())
+}
+
+fn refuse_too_many_operators(tokens: &[TokenWithSpan]) -> Result<()> {
+    let is_operator = |token: &&TokenWithSpan| match &token.token {
+        Token::Word(word) => word.keyword != Keyword::NoKeyword && word.keyword != Keyword::VALUES,
+        Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma | Token::Period => false,
+        _ => true,
+    };
+    if tokens.iter().filter(is_operator).count() > MAX_OPERATORS {
+        let message = format!("the condition has more than {MAX_OPERATORS} operators, brackets and keywords");
+        return Err(Error::usage(message).hint("write a list of values with IN"));
+    }
+    Ok(())
 }
 
 /// Lance panics at placeholders such as `$NAME`, and at rare spellings of text.
@@ -140,7 +159,7 @@ pub fn path(expr: &Expr) -> Option<(Vec<String>, Span)> {
     }
 }
 
-/// In the order of the text.
+/// Finds the dotted names in a condition, in the order of the text.
 pub fn references(text: &str, condition: &Expr) -> Vec<Reference> {
     let offset = |at: Location| {
         let line: usize = text.split_inclusive('\n').take(at.line as usize - 1).map(str::len).sum();

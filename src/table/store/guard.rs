@@ -11,7 +11,7 @@ pub async fn guarded<T>(read: impl Future<Output = lance::Result<T>>) -> lance::
     AssertUnwindSafe(Box::pin(read)).catch_unwind().await.unwrap_or_else(|panic| Err(as_error(panic)))
 }
 
-/// The same for work on what was read, which may break any rule if its file has no checksum.
+/// As [`guarded`], for work on rows that were read. They may break any rule if their file has no checksum.
 pub fn guarded_work<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| Err(as_error(panic).into()))
 }

@@ -5,23 +5,33 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
+
+use tempfile::NamedTempFile;
 
 use crate::error::Result;
 use crate::storage::disk_error;
 
+/// The folder with the leases, claims and unfinished files of writers.
 pub const WRITERS: &str = "_ndkeep/writers";
 
+/// What this process is known by as a writer.
 pub static WRITER_ID: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().simple().to_string());
 
+/// The lock and the folder of one writer: this process, or a dead one whose files it is cleaning up.
 pub struct Lease {
     pub id: String,
+    /// The table's folder.
+    pub table: PathBuf,
+    /// The writer's own folder within that.
     pub folder: PathBuf,
     _lock: File,
 }
 
 impl Lease {
+    /// Takes the lease of this process. It makes the table's folder if there is none.
     pub fn take(table: &Path) -> Result<Self> {
         let folder = table.join(WRITERS).join(&*WRITER_ID);
         let take = || {
@@ -38,11 +48,11 @@ impl Lease {
             let _ = fs::remove_dir(&folder);
             disk_error(table, error)
         })?;
-        Ok(Self { id: WRITER_ID.clone(), folder, _lock: lock })
+        Ok(Self { id: WRITER_ID.clone(), table: table.into(), folder, _lock: lock })
     }
 
     /// Takes over the leases of writers that died on this host. Locks may not reach from one host to another.
-    pub fn of_the_dead(table: &Path) -> Vec<Self> {
+    pub fn of_dead_writers(table: &Path) -> Vec<Self> {
         let entries = fs::read_dir(table.join(WRITERS)).into_iter().flatten().flatten();
         let take_over =
             |entry: fs::DirEntry| Self::take_over(table, entry.file_name().to_str()?.strip_suffix(".lock")?);
@@ -63,7 +73,24 @@ impl Lease {
         let mut lock = File::options().read(true).write(true).open(folder.with_extension("lock")).ok()?;
         let mut host = Vec::new();
         lock.read_to_end(&mut host).ok()?;
-        (host == host_name() && lock.try_lock().is_ok()).then(|| Self { id: id.into(), folder, _lock: lock })
+        (host == host_name() && lock.try_lock().is_ok()).then(|| Self {
+            id: id.into(),
+            table: table.into(),
+            folder,
+            _lock: lock,
+        })
+    }
+
+    /// Writes a file's content under a private name, and makes the folder that it is meant for.
+    pub fn write_draft(&self, target: &Path, content: &[u8]) -> io::Result<NamedTempFile> {
+        if let Some(folder) = target.parent() {
+            fs::create_dir_all(folder)?;
+        }
+        // A temporary file is private by default, and this one will be part of the table.
+        let usual = fs::Permissions::from_mode(0o666);
+        let mut draft = tempfile::Builder::new().permissions(usual).tempfile_in(&self.folder)?;
+        draft.write_all(content)?;
+        Ok(draft)
     }
 
     /// Ends the lease of a writer that has left no data file behind.

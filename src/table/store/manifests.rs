@@ -21,16 +21,19 @@ use super::guard::guarded;
 use crate::error::Result;
 use crate::runtime::{block_on, check_interrupt};
 
+/// The folder of the manifests.
 pub const VERSIONS: &str = "_versions";
 const SEAL_MARK: &[u8] = b"ndkeep:checksum=";
 const SEAL_BYTES: usize = SEAL_MARK.len() + 32;
 const READS_AT_ONCE: usize = 8;
 
+/// What a manifest's file holds.
 pub struct Contents {
     pub manifest: Manifest,
     pub indices: Vec<IndexMetadata>,
 }
 
+/// What came of reading a manifest that was listed.
 pub enum Reading {
     Sound(Box<Contents>),
     /// With a cause that completes "the version ...".
@@ -45,16 +48,19 @@ pub fn version_of(file: &ObjectMeta) -> Option<u64> {
     ManifestNamingScheme::detect_scheme(name)?.parse_version(name)
 }
 
+/// Whether a file is a manifest, with or without a version's number.
 pub fn is_manifest(file: &ObjectMeta) -> bool {
     file.location.extension() == Some("manifest")
 }
 
+/// Encodes a manifest as Lance would, with our seal in front.
 pub async fn to_sealed_bytes(
     manifest: &mut Manifest,
     indices: Option<Vec<IndexMetadata>>,
     transaction: Option<Transaction>,
 ) -> lance::Result<Bytes> {
-    let (memory, path) = (ObjectStore::memory(), Path::from("manifest"));
+    let memory = ObjectStore::memory();
+    let path = Path::from("manifest");
     let mut writer = memory.create(&path).await?;
     writer.write_all(&[0; SEAL_BYTES]).await?;
     let position = write_manifest(writer.as_mut(), manifest, indices, transaction).await?;
@@ -65,6 +71,7 @@ pub async fn to_sealed_bytes(
     Ok([SEAL_MARK, Checksum::of(body).as_bytes(), body].concat().into())
 }
 
+/// Whether a manifest starts with our seal, which those of other writers do not.
 pub fn is_sealed(bytes: &[u8]) -> bool {
     bytes.starts_with(SEAL_MARK)
 }
@@ -78,13 +85,15 @@ pub fn plain_damage(bytes: &[u8]) -> Option<&'static str> {
     (seal[SEAL_MARK.len()..] != *Checksum::of(body).as_bytes()).then_some("is damaged: its checksum is wrong")
 }
 
-/// Parses in memory, so that an error means damage and never a failed request.
+/// Checks and parses a manifest. It does so in memory, so that a failure means damage and never a failed request.
 pub async fn parse(bytes: Bytes, expected_version: Option<u64>) -> Reading {
     if let Some(cause) = plain_damage(&bytes) {
         return Reading::Damaged(cause);
     }
     let parsed = guarded(async {
-        let (memory, path, size) = (ObjectStore::memory(), Path::from("manifest"), Some(bytes.len() as u64));
+        let memory = ObjectStore::memory();
+        let path = Path::from("manifest");
+        let size = Some(bytes.len() as u64);
         memory.inner.put(&path, bytes.into()).await?;
         let manifest = read_manifest(&memory, &path, size).await?;
         // Lance takes any name for a type, and panics at an unknown one only when it is used.
@@ -112,6 +121,7 @@ impl Store {
         Ok(manifests)
     }
 
+    /// Fetches and checks one manifest. An error means a failed request, and never damage.
     pub(in crate::table) async fn read_manifest(&self, file: &ObjectMeta) -> Result<Reading> {
         Ok(match self.fetch(&file.location).await? {
             Some(bytes) => parse(bytes, version_of(file)).await,

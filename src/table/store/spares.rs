@@ -8,23 +8,19 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{Field, Schema};
 use arrow::ipc::CompressionType;
-use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::{IpcWriteOptions, StreamWriter};
-use lance_table::format::Fragment;
 use ndkeep_decode::dataset::SOURCE_FILE;
 
 use super::Store;
 use crate::error::Result;
 use crate::table::layout::names::{GLOBALS, SOURCE};
-use crate::table::layout::{records, source};
-use crate::table::read::ledger;
-use crate::table::read::ledger::Identity;
 
+/// Their folder within the table.
 pub const SPARES: &str = "_ndkeep/spares";
-/// As `Store::read_own` names it.
+/// The side file that copies the newest manifest.
 pub const NEWEST_MANIFEST: &str = "spares/newest-manifest";
 
-/// The name of the spare of a data or deletion file, as `Store::read_own` takes it.
+/// The name of the side file that is the spare of a data or deletion file.
 pub fn name_for(path: &str) -> String {
     match path.strip_prefix("data/") {
         Some(name) => format!("spares/{name}.keys"),
@@ -46,6 +42,7 @@ pub fn owner_of(name: &str) -> Option<String> {
 pub struct KeyCopy(Option<StreamWriter<Vec<u8>>>);
 
 impl KeyCopy {
+    /// Copies the keys of the next rows.
     pub fn add(&mut self, batch: &RecordBatch) -> Result<()> {
         let names = batch.column_by_name(GLOBALS).and_then(|globals| globals.as_struct().column_by_name(SOURCE_FILE));
         let columns = [(SOURCE, batch.column_by_name(SOURCE)), (SOURCE_FILE, names)];
@@ -70,28 +67,9 @@ impl KeyCopy {
         Ok(stream.write(&keys)?)
     }
 
+    /// Writes the spare of the data file at this path.
     pub fn save(self, store: &Store, data_path: &str) -> Result<()> {
         let Some(stream) = self.0 else { return Ok(()) };
-        store.write_own_checked(&name_for(data_path), stream.into_inner()?)
-    }
-}
-
-impl Store {
-    /// Who each row of a fragment is, deleted or not, if a sound spare tells.
-    pub(in crate::table) fn spare_keys(&self, fragment: &Fragment) -> Option<Vec<Identity>> {
-        let bytes = records::data_files(fragment).find_map(|file| self.read_own_checked(&name_for(&file.path)))?;
-        let mut identities = Vec::new();
-        for batch in StreamReader::try_new(&bytes[..], None).ok()? {
-            let batch = batch.ok()?;
-            let origins = match batch.column_by_name(SOURCE) {
-                Some(column) => source::decode(column).ok()?,
-                None => vec![None; batch.num_rows()],
-            };
-            for (row, origin) in origins.into_iter().enumerate() {
-                let by_name = || Some((ledger::name_at(batch.column_by_name(SOURCE_FILE)?, row)?, None));
-                identities.push(origin.map(|origin| (origin.key, Some(origin.source))).or_else(by_name));
-            }
-        }
-        (Some(identities.len()) == fragment.physical_rows).then_some(identities)
+        store.write_checked_side_file(&name_for(data_path), stream.into_inner()?)
     }
 }

@@ -4,22 +4,19 @@
 //! to one, and needs the newest manifest to list them.
 
 use std::collections::{BTreeMap, HashSet};
-use std::sync::Arc;
 
 use chrono::Utc;
 use lance::dataset::refs::{TagContents, check_valid_tag};
-use object_store::PutMode;
 
 use super::Store;
 use crate::error::{Error, Result};
-use crate::runtime::{block_on, stage};
-use crate::table::ops::claims::Claim;
-use crate::table::read::snapshot::Snapshot;
+use crate::runtime::block_on;
 
 const TAGS: &str = "_refs/tags";
 /// Repeats the version, with the time at which we set it. A tag that another writer moves gets another time.
 const COPY_KEY: &str = "ndkeep:version";
 
+/// Checks that a text can be a tag.
 pub fn tag_name(text: &str) -> Result<String> {
     if text.chars().all(|character| character.is_ascii_digit()) {
         return Err(
@@ -33,7 +30,8 @@ pub fn tag_name(text: &str) -> Result<String> {
     Ok(text.into())
 }
 
-pub(in crate::table) enum Tag {
+/// What a tag's file says.
+pub enum Tag {
     Version(u64),
     /// pylance has set it on this branch, whose versions have numbers of their own.
     OnBranch(String),
@@ -57,7 +55,7 @@ impl Tag {
     }
 
     /// The version of the table itself that the tag names.
-    fn version(self, name: &str) -> Result<u64> {
+    pub fn version(self, name: &str) -> Result<u64> {
         match self {
             Self::Version(version) => Ok(version),
             Self::OnBranch(branch) => Err(Error::usage(format!("the tag {name} is on the branch {branch}"))
@@ -67,20 +65,24 @@ impl Tag {
     }
 }
 
-pub(in crate::table) fn damaged_tag(name: &str) -> Error {
+/// The error for a tag whose file cannot be trusted.
+pub fn damaged_tag(name: &str) -> Error {
     Error::stopped(format!("the file of the tag {name} is damaged"))
         .hint(format!("`ndkeep tag TABLE {name} --version N --move` sets it again, and --remove removes it"))
 }
 
-fn file_of(name: &str) -> String {
+/// The path of a tag's file within the table.
+pub fn file_of(name: &str) -> String {
     format!("{TAGS}/{name}.json")
 }
 
 impl Store {
-    fn read_tag(&self, name: &str) -> Result<Option<Tag>> {
+    /// Reads one tag, or gives `None` if there is none of this name.
+    pub(in crate::table) fn read_tag(&self, name: &str) -> Result<Option<Tag>> {
         Ok(block_on(self.fetch(&self.path(&file_of(name))))?.map(|bytes| Tag::parse(&bytes)))
     }
 
+    /// Reads every tag, also damaged ones and those of branches.
     pub(in crate::table) fn all_tags(&self) -> Result<BTreeMap<String, Tag>> {
         use futures::{StreamExt, TryStreamExt};
         let files = self.list_children(TAGS)?;
@@ -98,6 +100,7 @@ impl Store {
         own.map(|(name, tag)| tag.version(&name).map(|version| (name, version))).collect()
     }
 
+    /// The versions that a tag keeps from being freed.
     pub(in crate::table) fn tagged_versions(&self) -> Result<HashSet<u64>> {
         Ok(self.tags()?.into_values().collect())
     }
@@ -111,40 +114,8 @@ impl Store {
         tag.ok_or_else(|| self.unknown_tag(reference))?.version(reference)
     }
 
-    /// Returns the version that keeps the tag instead, if it is taken and may not move.
-    pub fn tag(self: &Arc<Self>, name: &str, version: u64, may_move: bool) -> Result<Option<u64>> {
-        loop {
-            let mode = match self.read_tag(name)? {
-                None => PutMode::Create,
-                Some(Tag::Damaged) if may_move => PutMode::Overwrite,
-                Some(tag) => match tag.version(name)? {
-                    holder if holder == version => return Ok(None),
-                    _ if may_move => PutMode::Overwrite,
-                    holder => return Ok(Some(holder)),
-                },
-            };
-            let _held = Claim::hold(self, version)?;
-            let snapshot = Snapshot::at(self, version)?;
-            self.ensure_files_exist(&snapshot.dataset.manifest)?;
-            stage("before-tag");
-            // Another run may make the tag in the same moment.
-            if self.write_durably(&file_of(name), serde_json::to_vec_pretty(&contents_for(&snapshot))?.into(), mode)? {
-                return Ok(None);
-            }
-        }
-    }
-
-    /// Returns the version that had the tag, unless its file was damaged.
-    pub fn remove_tag(&self, name: &str) -> Result<Option<u64>> {
-        let version = match self.read_tag(name)?.ok_or_else(|| self.unknown_tag(name))? {
-            Tag::Damaged => None,
-            tag => Some(tag.version(name)?),
-        };
-        self.remove(&self.path(&file_of(name)))?;
-        Ok(version)
-    }
-
-    fn unknown_tag(&self, name: &str) -> Error {
+    /// The error for a tag that is not there, with the nearest that is.
+    pub(in crate::table) fn unknown_tag(&self, name: &str) -> Error {
         if self.manifests().is_ok_and(|manifests| manifests.is_empty()) {
             return self.no_table();
         }
@@ -154,14 +125,16 @@ impl Store {
     }
 }
 
-fn contents_for(snapshot: &Snapshot) -> TagContents {
-    let (version, now) = (snapshot.version(), Utc::now());
-    TagContents {
+/// What the file of a tag holds that is set on this version now.
+pub fn file_content(version: u64, manifest_bytes: u64) -> Vec<u8> {
+    let now = Utc::now();
+    let contents = TagContents {
         branch: None,
         version,
         created_at: Some(now),
         updated_at: Some(now),
-        manifest_size: snapshot.dataset.manifest_location().size.unwrap_or(0) as usize,
+        manifest_size: manifest_bytes as usize,
         metadata: [(COPY_KEY.into(), format!("{version} {}", now.to_rfc3339()))].into(),
-    }
+    };
+    serde_json::to_vec_pretty(&contents).expect("plain data")
 }

@@ -1,6 +1,6 @@
 //! Publishes one version, if and only if it directly follows the version that it was prepared for.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use lance::dataset::transaction::{Operation, TransactionBuilder};
@@ -12,106 +12,80 @@ use lance_table::format::{DeletionFile, Fragment};
 use lance_table::io::deletion::{relative_deletion_file_path, write_deletion_file};
 use object_store::PutMode;
 use object_store::path::Path;
-use serde::{Deserialize, Serialize};
 
-use super::handle::Table;
+use super::handle::{Attempt, Table};
 use super::successor::Successor;
 use crate::error::{Error, Result};
 use crate::runtime::{block_on, stage};
+use crate::table::layout::note::Note;
 use crate::table::layout::records::Record;
 use crate::table::read::snapshot::{Address, Snapshot};
 use crate::table::store::checksums::Checksum;
 use crate::table::store::spares;
 
-const NOTE_KEY: &str = "ndkeep";
-
-/// What `history` says about a version.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Note {
-    pub action: String,
-    pub run_id: Option<String>,
-    pub recipe: Option<String>,
-    pub step: Option<String>,
-    pub counts: BTreeMap<String, u64>,
-}
-
-impl Note {
-    pub fn of(action: &str) -> Self {
-        Self { action: action.into(), ..Self::default() }
-    }
-
-    pub fn counting<const N: usize>(&self, counts: [(&str, usize); N]) -> Self {
-        Self { counts: counts.map(|(name, count)| (name.into(), count as u64)).into(), ..self.clone() }
-    }
-
-    pub(in crate::table) fn read(properties: &HashMap<String, String>) -> Option<Self> {
-        serde_json::from_str(properties.get(NOTE_KEY)?).ok()
-    }
-}
-
 impl Table {
-    /// Returns false, having changed nothing, when another writer came first.
-    pub(in crate::table) fn commit(&mut self, operation: Operation, note: &Note) -> Result<bool> {
-        let (store, read_version) = (&self.store, self.version().unwrap_or(0));
-        let successor = Arc::new(Successor::new(store, read_version + 1)?);
-        let properties = HashMap::from([(NOTE_KEY.into(), serde_json::to_string(note)?)]);
-        let is_overwrite = matches!(operation, Operation::Overwrite { .. });
-        let transaction =
-            TransactionBuilder::new(read_version, operation).transaction_properties(Some(properties.into()));
-        let destination = match &self.current {
-            Some(current) => WriteDestination::Dataset(current.dataset.clone()),
-            None => WriteDestination::Uri(&store.uri),
-        };
-        let mut builder = CommitBuilder::new(destination)
-            .with_commit_handler(successor.clone())
-            .with_store_params(store.parameters.clone())
-            .with_session(store.session.clone())
-            .with_skip_auto_cleanup(true)
-            // Lance counts attempts here. With none, an overwrite would not look for newer versions.
-            .with_max_retries(1);
-        if is_overwrite {
+    /// Makes the version after `current`, and moves the handle to it.
+    pub(in crate::table) fn commit(&mut self, operation: Operation, note: &Note) -> Result<Attempt> {
+        let started = std::time::Instant::now();
+        let read_version = self.version().unwrap_or(0);
+        let successor = Arc::new(Successor::new(&self.store, read_version + 1)?);
+        let mut builder = self.commit_builder(successor.clone());
+        if matches!(operation, Operation::Overwrite { .. }) {
             builder = builder.with_storage_format(LanceFileVersion::V2_2);
         }
+        let properties = Some(note.to_properties().into());
+        let transaction = TransactionBuilder::new(read_version, operation).transaction_properties(properties).build();
+
         stage("before-commit");
-        use lance::Error::{CommitConflict, DatasetAlreadyExists, IncompatibleTransaction, RetryableCommitConflict};
-        match block_on(builder.execute(transaction.build())) {
-            Ok(dataset) => self.current = Some(Snapshot::new(store, dataset)?),
-            Err(
-                CommitConflict { .. }
-                | RetryableCommitConflict { .. }
-                | IncompatibleTransaction { .. }
-                | DatasetAlreadyExists { .. },
-            ) => {
-                return Ok(false);
-            }
+        let dataset = match block_on(builder.execute(transaction)) {
+            Ok(dataset) => dataset,
+            Err(error) if is_lost_race(&error) => return Ok(Attempt::LostRace),
             Err(error) => return Err(Error::from(error).context("the commit failed")),
-        }
+        };
+        self.current = Some(Snapshot::new(&self.store, dataset)?);
         self.commits += 1;
         // The version stands, with or without its spare.
         if let Some(manifest) = successor.manifest() {
-            let _ = store.write_own(spares::NEWEST_MANIFEST, manifest);
+            let _ = self.store.write_side_file(spares::NEWEST_MANIFEST, manifest);
         }
+        tracing::info!("committed version {} ({note}) in {:.3} s", read_version + 1, started.elapsed().as_secs_f64());
         stage("after-commit");
-        Ok(true)
+        Ok(Attempt::Done(()))
     }
 
-    /// Returns false when another writer came first.
-    pub fn remove_rows(&mut self, rows: &[Address], note: &Note) -> Result<bool> {
-        self.update(rows, Vec::new(), note)
+    fn commit_builder(&self, successor: Arc<Successor>) -> CommitBuilder<'_> {
+        let destination = match &self.current {
+            Some(current) => WriteDestination::Dataset(current.dataset.clone()),
+            None => WriteDestination::Uri(&self.store.uri),
+        };
+        CommitBuilder::new(destination)
+            .with_commit_handler(successor)
+            .with_store_params(self.store.parameters.clone())
+            .with_session(self.store.session.clone())
+            .with_skip_auto_cleanup(true)
+            // Lance counts attempts here. With none, an overwrite would not look for newer versions.
+            .with_max_retries(1)
+    }
+
+    /// Takes rows out of the table. With none, it makes no version.
+    pub fn remove_rows(&mut self, rows: &[Address], note: &Note) -> Result<Attempt> {
+        if rows.is_empty() { Ok(Attempt::Done(())) } else { self.replace_rows(rows, Vec::new(), note) }
     }
 
     /// Takes rows out and puts fragments in, in one version.
-    pub(in crate::table) fn update(
+    pub(in crate::table) fn replace_rows(
         &mut self,
         rows: &[Address],
         new_fragments: Vec<Fragment>,
         note: &Note,
-    ) -> Result<bool> {
+    ) -> Result<Attempt> {
         let current = self.snapshot()?;
         let mut by_fragment: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
-        rows.iter().for_each(|address| by_fragment.entry(address.fragment).or_default().push(address.row));
-        let (mut emptied, mut updated) = (Vec::new(), Vec::new());
+        for address in rows {
+            by_fragment.entry(address.fragment).or_default().push(address.row);
+        }
+        let mut emptied = Vec::new();
+        let mut updated = Vec::new();
         for fragment in current.fragments() {
             let Some(rows) = by_fragment.remove(&(fragment.id as u32)) else { continue };
             let physical_rows = current.physical_rows(fragment)?;
@@ -121,19 +95,20 @@ impl Table {
             deleted.extend(rows);
             if deleted.len() == physical_rows {
                 emptied.push(fragment.id);
-                continue;
+            } else {
+                let deletion_file = self.write_deletions(fragment.id, current.version(), &deleted)?;
+                updated.push(Fragment { deletion_file, ..fragment.clone() });
             }
-            let deletion_file = self.write_deletions(fragment.id, current.version(), &deleted)?;
-            updated.push(Fragment { deletion_file, ..fragment.clone() });
         }
         assert!(by_fragment.is_empty(), "the addresses are from this version");
-        self.commit(replacement(emptied, updated, new_fragments), note)
+        self.commit(update_operation(emptied, updated, new_fragments), note)
     }
 
     /// Writes a deletion file, with its record and its spare.
     fn write_deletions(&self, fragment: u64, version: u64, rows: &DeletionVector) -> Result<Option<DeletionFile>> {
         // Lance does not hand over the bytes that it writes, so it writes them to memory.
-        let (memory, base) = (ObjectStore::memory(), Path::default());
+        let memory = ObjectStore::memory();
+        let base = Path::default();
         let Some(file) = block_on(write_deletion_file(&base, fragment, version, rows, &memory))? else {
             return Ok(None);
         };
@@ -141,13 +116,14 @@ impl Table {
         let bytes = block_on(memory.read_one_all(&Path::from(path.as_str())))?;
         self.store.write_durably(&path, bytes.clone(), PutMode::Overwrite)?;
         let record = Record { checksum: Checksum::of(&bytes), long_text: Vec::new() };
-        self.store.write_own(&spares::name_for(&path), bytes)?;
-        self.store.new_records.lock().expect("not poisoned").insert(path, record);
+        self.store.write_side_file(&spares::name_for(&path), bytes)?;
+        self.store.add_record(path, record);
         Ok(Some(file))
     }
 }
 
-pub fn replacement(
+/// The Lance operation that removes, changes and adds fragments, and leaves the schema as it is.
+pub fn update_operation(
     removed_fragment_ids: Vec<u64>,
     updated_fragments: Vec<Fragment>,
     new_fragments: Vec<Fragment>,
@@ -163,4 +139,15 @@ pub fn replacement(
         inserted_rows_filter: None,
         updated_fragment_offsets: None,
     }
+}
+
+fn is_lost_race(error: &lance::Error) -> bool {
+    use lance::Error::{CommitConflict, DatasetAlreadyExists, IncompatibleTransaction, RetryableCommitConflict};
+    matches!(
+        error,
+        CommitConflict { .. }
+            | RetryableCommitConflict { .. }
+            | IncompatibleTransaction { .. }
+            | DatasetAlreadyExists { .. }
+    )
 }

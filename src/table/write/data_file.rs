@@ -19,17 +19,19 @@ use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
 use lance_io::utils::CachedFileSize;
 use lance_table::format::{DataFile, Fragment};
 
+use super::handle::Attempt;
 use crate::error::Result;
 use crate::runtime::{block_on, stage};
 use crate::storage::disk_error;
 use crate::table::layout::long_text::Meter;
 use crate::table::layout::records::Record;
 use crate::table::layout::schema;
+use crate::table::read::sizes::DecodedSize;
 use crate::table::read::snapshot::Snapshot;
 use crate::table::store::checksums::Checksum;
 use crate::table::store::lease::{WRITER_ID, WRITERS};
 use crate::table::store::spares::KeyCopy;
-use crate::table::store::{Store, spares, sync};
+use crate::table::store::{Access, Place, Store, sync};
 
 /// Lance gathers this much, over all columns, before it writes pages.
 const PAGE_CACHE_BYTES: u64 = 64 << 20;
@@ -43,16 +45,25 @@ pub enum Paging {
     AtOnce,
 }
 
+impl Paging {
+    /// How rows of this size are written when they come in several batches.
+    pub fn for_rows(size: &DecodedSize) -> Self {
+        if size.needs_encoding_at_once() { Self::AtOnce } else { Self::Streamed }
+    }
+}
+
+/// The version of Lance's file format that a table has, or that a new one gets.
 pub fn file_version(table: Option<&Snapshot>) -> ConcreteFileVersion {
     table.map_or(ConcreteFileVersion::V2_2, |table| table.dataset.manifest.data_storage_format.lance_file_format())
 }
 
+/// A name for a data file. It starts with our id, so that a cleanup can tell whose it is.
 pub fn new_name() -> String {
     static COUNT: AtomicU64 = AtomicU64::new(0);
     format!("{}-{}.lance", *WRITER_ID, COUNT.fetch_add(1, Ordering::Relaxed))
 }
 
-/// Removes its file when dropped, unless a version may refer to it.
+/// A finished data file. It is removed when this is dropped, unless a version may refer to it.
 pub struct NewFile {
     store: Arc<Store>,
     pub name: String,
@@ -60,9 +71,10 @@ pub struct NewFile {
     pub version: ConcreteFileVersion,
     rows: usize,
     size: u64,
-    keep: bool,
+    is_kept: bool,
 }
 
+/// A data file that is being written, and what is measured of it on the way.
 pub struct FileDraft {
     file: NewFile,
     writer: FileWriter,
@@ -72,10 +84,14 @@ pub struct FileDraft {
 }
 
 impl FileDraft {
+    /// Starts a data file with this schema.
     pub fn create(store: &Arc<Store>, schema: SchemaRef, version: ConcreteFileVersion, paging: Paging) -> Result<Self> {
         let name = new_name();
         // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
-        let folder = if store.lease()?.is_some() { format!("{WRITERS}/{}", *WRITER_ID) } else { "data".into() };
+        let folder = match store.begin_writing()? {
+            Access::Disk(lease) => format!("{WRITERS}/{}", lease.id),
+            Access::ObjectStore => "data".into(),
+        };
         let output = block_on(store.objects.create(&store.path(&format!("{folder}/{name}"))))?;
         let checksum = Checksum::default();
         let output = checksum.watching(output);
@@ -90,7 +106,7 @@ impl FileDraft {
         let writer =
             lance_file::versions::create_writer(version, output, LanceSchema::try_from(schema.as_ref())?, options)?;
         Ok(Self {
-            file: NewFile { store: store.clone(), name, schema, version, rows: 0, size: 0, keep: false },
+            file: NewFile { store: store.clone(), name, schema, version, rows: 0, size: 0, is_kept: false },
             writer,
             checksum,
             long_text: Meter::default(),
@@ -98,6 +114,7 @@ impl FileDraft {
         })
     }
 
+    /// Appends rows.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.file.rows += batch.num_rows();
         self.long_text.add(batch);
@@ -105,36 +122,39 @@ impl FileDraft {
         Ok(block_on(self.writer.write_batch(batch))?)
     }
 
+    /// Completes the file in `data/`, synced, with its spare and its record.
     pub fn finish(mut self) -> Result<NewFile> {
         let mut file = self.file;
         file.size = block_on(self.writer.finish())?.size_bytes;
-        if let Some((lease, table)) = file.store.lease()?.zip(file.store.folder()) {
-            let (draft, data) = (lease.folder.join(&file.name), table.join("data"));
+        if let Access::Disk(lease) = file.store.begin_writing()? {
+            let draft = lease.folder.join(&file.name);
+            let data = lease.table.join("data");
             sync(&draft)?;
             let moved = std::fs::create_dir_all(&data).and_then(|()| std::fs::rename(draft, data.join(&file.name)));
             moved.map_err(|error| disk_error(&data, error))?;
         }
         self.keys.save(&file.store, &file.path())?;
         let record = Record { checksum: self.checksum.finish(), long_text: self.long_text.finish() };
-        file.store.new_records.lock().expect("not poisoned").insert(file.path(), record);
+        file.store.add_record(file.path(), record);
         stage("data-written");
         Ok(file)
     }
 }
 
 impl NewFile {
-    /// Within the table.
+    /// Its path within the table.
     fn path(&self) -> String {
         format!("data/{}", self.name)
     }
 
-    /// The file with the field ids that the table has for its columns.
+    /// Describes the file for a manifest, with the field ids that the table has for its columns.
     pub fn bind(&self, table: &LanceSchema) -> Result<DataFile> {
         let (fields, columns) =
             lance_file::versions::data_file_columns(self.version, &schema::with_ids_of(table, &self.schema)?);
         Ok(DataFile::new(&self.name, fields, columns, self.version, std::num::NonZero::new(self.size), None))
     }
 
+    /// Describes the file as a new fragment of a table with this schema.
     pub fn to_fragment(&self, table: &LanceSchema) -> Result<Fragment> {
         Ok(Fragment { files: vec![self.bind(table)?], physical_rows: Some(self.rows), ..Fragment::new(0) })
     }
@@ -153,32 +173,32 @@ impl NewFile {
     }
 }
 
-/// Runs a commit that refers to these files. They are kept unless it is certain that it did not happen, which
-/// in an object store it never is: a request that seemed lost may still arrive.
-pub fn offering<'a>(
+/// Runs a commit that refers to these files, and decides whether they outlive their handles.
+///
+/// They are kept unless it is certain that the commit did not happen. After an error it never is, and in an object
+/// store not even after a lost race: a request that seemed lost may still arrive.
+pub fn commit_files<'a>(
     files: impl IntoIterator<Item = &'a mut NewFile>,
-    commit: impl FnOnce() -> Result<bool>,
-) -> Result<bool> {
+    commit: impl FnOnce() -> Result<Attempt>,
+) -> Result<Attempt> {
     let mut files: Vec<_> = files.into_iter().collect();
-    files.iter_mut().for_each(|file| file.keep = true);
-    let committed = commit()?;
-    files.iter_mut().for_each(|file| file.keep = committed || file.store.folder().is_none());
-    Ok(committed)
+    for file in &mut files {
+        file.is_kept = true;
+    }
+    let attempt = commit()?;
+    if attempt == Attempt::LostRace {
+        for file in files {
+            file.is_kept = file.store.place == Place::ObjectStore;
+        }
+    }
+    Ok(attempt)
 }
 
 impl Drop for NewFile {
     fn drop(&mut self) {
-        if !self.keep {
+        if !self.is_kept {
             // What cannot be removed now is left to `cleanup`.
             let _ = self.store.remove_unused(&self.path());
         }
-    }
-}
-
-impl Store {
-    /// Removes a data or deletion file that no version has referred to, and its spare.
-    pub(in crate::table) fn remove_unused(&self, path: &str) -> Result<()> {
-        self.remove(&self.path(path))?;
-        self.remove(&self.path(&format!("_ndkeep/{}", spares::name_for(path))))
     }
 }

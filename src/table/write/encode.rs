@@ -3,49 +3,64 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringArray, StringBuilder, StructArray,
-    UInt32Array,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringArray, StringBuilder,
+    StructArray, UInt32Array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, FieldRef, Fields, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use ndkeep_decode::dataset::numbers::{Native, with_number_type};
 use ndkeep_decode::dataset::{Attribute, Attributes, Dataset, Item, Variable, json};
 
 use super::fit::Placement;
 use crate::error::Result;
+use crate::table::layout;
+use crate::table::layout::options::Compression;
 use crate::table::layout::source::Origin;
 use crate::table::layout::{AttributeFields, Column, Layout, casting, source, stats};
-use crate::table::{Compression, layout};
 
+/// A dataset that has been fitted, and is ready to be written.
 pub struct Row {
     pub dataset: Dataset,
     pub placement: Placement,
     pub origin: Option<Origin>,
 }
 
-/// A variable in a column: its row, and the positions of its attributes.
-type Cell<'a> = (usize, &'a Variable, &'a [u32]);
+/// One row's variable in a column.
+#[derive(Clone, Copy)]
+struct Cell<'a> {
+    row: usize,
+    variable: &'a Variable,
+    /// The position of each of its attributes among the column's.
+    places: &'a [u32],
+}
 
+/// Builds one batch of these rows, with their stats and source details.
 pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result<RecordBatch> {
-    let mut cells: Vec<Vec<Cell>> = vec![Vec::new(); layout.columns.all.len()];
+    let mut cells_by_column: Vec<Vec<Cell>> = vec![Vec::new(); layout.columns.all.len()];
     for (position, row) in rows.iter().enumerate() {
         for (variable, (column, places)) in row.dataset.variables.iter().zip(&row.placement.variables) {
-            cells[*column].push((position, variable, places));
+            cells_by_column[*column].push(Cell { row: position, variable, places });
         }
     }
-    let (mut columns, mut hidden) = (Vec::new(), Vec::new());
-    for (column, cells) in layout.columns.all.iter().zip(&cells).filter(|(_, cells)| !cells.is_empty()) {
-        let (array, bounds) = variable_column(column, cells, rows.len())?;
+
+    let mut columns = Vec::new();
+    let mut hidden_columns = Vec::new();
+    for (column, cells) in layout.columns.all.iter().zip(&cells_by_column).filter(|(_, cells)| !cells.is_empty()) {
+        let array = variable_column(column, cells, rows.len())?;
+        if column.has_stats {
+            hidden_columns.push(stats_column(column, &array)?);
+        }
         columns.push((column.to_field(attribute_fields(&array)), Arc::new(array) as ArrayRef));
-        hidden.extend(bounds.map(|bounds| (column.stats_field(), bounds)));
     }
     let owners =
         rows.iter().enumerate().map(|(position, row)| (position, &row.dataset.attributes, &row.placement.globals[..]));
     if let Some(globals) = attributes(&layout.globals, owners, rows.len())? {
         columns.push((layout::globals_field(globals.fields().clone()), Arc::new(globals)));
     }
-    hidden.push(source::encode(&rows.iter().map(|row| row.origin.as_ref()).collect::<Vec<_>>(), compression));
-    let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().chain(hidden).unzip();
+    let origins: Vec<Option<&Origin>> = rows.iter().map(|row| row.origin.as_ref()).collect();
+    hidden_columns.push(source::encode(&origins, compression));
+
+    let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().chain(hidden_columns).unzip();
     Ok(RecordBatch::try_new(Schema::new_with_metadata(fields, layout::schema_metadata(layout.stats)).into(), arrays)?)
 }
 
@@ -53,42 +68,62 @@ fn attribute_fields(variable: &StructArray) -> Fields {
     variable.fields().get(3).map_or_else(Fields::empty, |attrs| layout::children(attrs.data_type()).into())
 }
 
-fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<(StructArray, Option<ArrayRef>)> {
-    let (mut present, mut lengths, mut ranks) = (vec![false; rows], vec![0; rows], vec![0; rows]);
-    let (mut names, mut sizes, mut pieces) = (StringBuilder::new(), Vec::<u32>::new(), Vec::with_capacity(cells.len()));
-    for &(row, variable, _) in cells {
-        (present[row], lengths[row], ranks[row]) = (true, variable.values.len(), variable.shape.len());
-        variable.header.dimensions.iter().for_each(|name| names.append_value(name));
-        sizes.extend(&variable.shape);
+fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<StructArray> {
+    let mut is_present = vec![false; rows];
+    let mut value_counts = vec![0; rows];
+    let mut dimension_counts = vec![0; rows];
+    let mut dimension_names = StringBuilder::new();
+    let mut dimension_sizes: Vec<u32> = Vec::new();
+    let mut pieces = Vec::with_capacity(cells.len());
+    for &Cell { row, variable, .. } in cells {
+        is_present[row] = true;
+        value_counts[row] = variable.values.len();
+        dimension_counts[row] = variable.shape.len();
+        for name in &variable.header.dimensions {
+            dimension_names.append_value(name);
+        }
+        dimension_sizes.extend(&variable.shape);
         let piece = casting::cast(&variable.values, column.kind())?;
         // Arrow's cast makes a null of a value that does not fit.
         assert_eq!(piece.null_count(), variable.values.null_count(), "the column of {} holds its values", column.name);
         pieces.push(piece);
     }
     let values = arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
-    let present = Some(NullBuffer::from(present)).filter(|present| present.null_count() > 0);
-    let (offsets, ranks) = (OffsetBuffer::<i32>::from_lengths(lengths), OffsetBuffer::from_lengths(ranks));
-    let bounds = column.has_stats.then(|| -> Result<ArrayRef> {
-        let fields = layout::children(column.stats_field().data_type()).into();
-        Ok(Arc::new(StructArray::try_new(fields, stats::bounds(&values, &offsets)?.into(), present.clone())?))
-    });
 
-    let owners = cells.iter().map(|&(row, variable, places)| (row, &variable.header.attributes, places));
+    let owners = cells.iter().map(|cell| (cell.row, &cell.variable.header.attributes, cell.places));
     let attributes = attributes(&column.attributes, owners, rows)?;
-    let field =
-        column.to_field(attributes.as_ref().map_or_else(Fields::empty, |attributes| attributes.fields().clone()));
-    let fields: Fields = layout::children(field.data_type()).into();
-    let lists: [(_, ArrayRef); 3] =
-        [(offsets, values), (ranks.clone(), Arc::new(names.finish())), (ranks, Arc::new(UInt32Array::from(sizes)))];
-    let mut parts: Vec<ArrayRef> = Vec::new();
-    for (field, (offsets, items)) in fields.iter().zip(lists) {
-        let DataType::List(item) = field.data_type() else { unreachable!("a variable starts with three lists") };
-        parts.push(Arc::new(ListArray::try_new(item.clone(), offsets, items, None)?));
+    let used_attributes = attributes.as_ref().map_or_else(Fields::empty, |attributes| attributes.fields().clone());
+    let fields: Fields = layout::children(column.to_field(used_attributes).data_type()).into();
+
+    let dimension_offsets = OffsetBuffer::from_lengths(dimension_counts);
+    let mut children = vec![
+        list(&fields[0], OffsetBuffer::from_lengths(value_counts), values)?,
+        list(&fields[1], dimension_offsets.clone(), Arc::new(dimension_names.finish()))?,
+        list(&fields[2], dimension_offsets, Arc::new(UInt32Array::from(dimension_sizes)))?,
+    ];
+    if let Some(attributes) = attributes {
+        children.push(Arc::new(attributes));
     }
-    parts.extend(attributes.map(|attributes| Arc::new(attributes) as ArrayRef));
-    Ok((StructArray::try_new(fields, parts, present)?, bounds.transpose()?))
+    let nulls = Some(NullBuffer::from(is_present)).filter(|nulls| nulls.null_count() > 0);
+    Ok(StructArray::try_new(fields, children, nulls)?)
 }
 
+fn list(field: &FieldRef, offsets: OffsetBuffer<i32>, items: ArrayRef) -> Result<ArrayRef> {
+    let DataType::List(item) = field.data_type() else { unreachable!("a variable starts with three lists") };
+    Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items, None)?))
+}
+
+fn stats_column(column: &Column, variable: &StructArray) -> Result<(Field, ArrayRef)> {
+    let field = column.stats_field();
+    let values = variable.column(0).as_list::<i32>();
+    let bounds = stats::bounds(values.values(), values.value_offsets())?;
+    let stats =
+        StructArray::try_new(layout::children(field.data_type()).into(), bounds.into(), variable.nulls().cloned())?;
+    Ok((field, Arc::new(stats)))
+}
+
+/// Builds the struct of the attributes that any row has. `owners` gives each row's position, its attributes, and their
+/// positions in `known`.
 fn attributes<'a>(
     known: &AttributeFields,
     owners: impl Iterator<Item = (usize, &'a Attributes, &'a [u32])>,
@@ -102,9 +137,10 @@ fn attributes<'a>(
             values[row] = Some(value);
         }
     }
-    let used = known.all.iter().zip(&values).filter(|(_, values)| !values.is_empty());
-    let built = used.map(|(field, values)| Ok((field.clone(), attribute_array(field.data_type(), values)?)));
-    let built: Vec<(FieldRef, ArrayRef)> = built.collect::<Result<_>>()?;
+    let mut built: Vec<(FieldRef, ArrayRef)> = Vec::new();
+    for (field, values) in known.all.iter().zip(&values).filter(|(_, values)| !values.is_empty()) {
+        built.push((field.clone(), attribute_array(field.data_type(), values)?));
+    }
     Ok((!built.is_empty()).then(|| built.into()))
 }
 

@@ -1,4 +1,11 @@
-//! Writing and committing.
+//! Turns datasets into data files, and those into a new version.
+//!
+//! A `writer` takes datasets. It has `fit` find each variable its column, and `staging` write full fragments on other
+//! threads, through `encode` and `data_file`. A `trial` only fits.
+//!
+//! A commit goes through three files. `handle` retries until an attempt wins. `commit` makes one attempt with Lance.
+//! `successor` is the compare-and-swap within that: it puts the manifest in place only if it is the very next version.
+//! Where a column needs a wider type first, `widen` makes a version of its own.
 
 pub mod commit;
 pub mod data_file;
@@ -7,5 +14,6 @@ pub mod fit;
 pub mod handle;
 pub mod staging;
 pub mod successor;
+pub mod trial;
 pub mod widen;
 pub mod writer;

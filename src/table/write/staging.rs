@@ -10,19 +10,21 @@ use super::data_file::{FileDraft, NewFile, Paging};
 use super::encode::{Row, encode};
 use crate::error::{Error, Result};
 use crate::runtime::{STACK_BYTES, cores};
-use crate::table::Compression;
 use crate::table::layout::Layout;
+use crate::table::layout::options::Compression;
 use crate::table::store::Store;
 
 /// Decoded bytes on their way to files. One batch may always be, however large.
 const WRITING_BYTES: usize = 144 << 20;
 
+/// A data file that waits for its commit.
 pub struct Staged {
     pub file: NewFile,
-    /// Whose each row is.
+    /// For each row, the ticket of the file that it came from.
     pub tickets: Vec<usize>,
 }
 
+/// Where and how a writer's data files are written.
 #[derive(Clone)]
 pub struct Destination {
     pub store: Arc<Store>,
@@ -31,6 +33,7 @@ pub struct Destination {
 }
 
 impl Destination {
+    /// Writes rows, each with its ticket, as one data file.
     pub fn write(&self, rows: Vec<(usize, Row)>, layout: &Layout) -> Result<Staged> {
         let (tickets, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         let batch = encode(&rows, layout, self.compression)?;
@@ -42,6 +45,7 @@ impl Destination {
     }
 }
 
+/// The data files of one writer, finished or on their way.
 #[derive(Default)]
 pub struct Staging {
     /// In the order of their rows.
@@ -50,6 +54,7 @@ pub struct Staging {
 }
 
 impl Staging {
+    /// Starts to write rows of this decoded size on another thread, as soon as there is room for them.
     pub fn start(
         &mut self,
         destination: Destination,
@@ -57,12 +62,8 @@ impl Staging {
         layout: Arc<Layout>,
         bytes: usize,
     ) -> Result<()> {
-        while self.writing.len() > cores()
-            || self.writing.iter().map(|(_, bytes)| bytes).sum::<usize>() + bytes > WRITING_BYTES
-        {
-            if !self.wait_for_oldest()? {
-                break;
-            }
+        while !self.has_room_for(bytes) {
+            self.wait_for_oldest()?;
         }
         let thread =
             std::thread::Builder::new().stack_size(STACK_BYTES).spawn(move || destination.write(rows, &layout))?;
@@ -70,16 +71,26 @@ impl Staging {
         Ok(())
     }
 
+    fn has_room_for(&self, bytes: usize) -> bool {
+        let writing_bytes: usize = self.writing.iter().map(|(_, bytes)| bytes).sum();
+        self.writing.is_empty() || self.writing.len() <= cores() && writing_bytes + bytes <= WRITING_BYTES
+    }
+
+    /// Waits until all files are in `done`.
     pub fn wait(&mut self) -> Result<()> {
-        while self.wait_for_oldest()? {}
+        while !self.writing.is_empty() {
+            self.wait_for_oldest()?;
+        }
         Ok(())
     }
 
-    fn wait_for_oldest(&mut self) -> Result<bool> {
-        let Some((thread, _)) = self.writing.pop_front() else { return Ok(false) };
-        self.done
-            .push(thread.join().map_err(|_| Error::stopped("writing a data file failed with an internal error"))??);
-        Ok(true)
+    fn wait_for_oldest(&mut self) -> Result<()> {
+        if let Some((thread, _)) = self.writing.pop_front() {
+            let written =
+                thread.join().map_err(|_| Error::stopped("writing a data file failed with an internal error"))?;
+            self.done.push(written?);
+        }
+        Ok(())
     }
 }
 

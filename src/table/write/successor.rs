@@ -1,4 +1,4 @@
-//! Puts a new manifest in place, sealed and synced, if it is the very next version.
+//! The compare-and-swap: puts a new manifest in place, sealed and synced, if it is the very next version.
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
@@ -16,10 +16,12 @@ use crate::error::{Error, Result};
 use crate::runtime::stage;
 use crate::storage::disk_error;
 use crate::table::layout::records;
+use crate::table::store::lease::Lease;
 use crate::table::store::manifests::VERSIONS;
-use crate::table::store::{Store, draft_for, manifests, sync};
+use crate::table::store::{Access, Place, Store, manifests, sync};
 
-/// Refuses every version but one, so that Lance cannot rebase a commit onto work that we have not seen.
+/// A commit handler for Lance that refuses every version but one. So Lance cannot rebase a commit onto work that we
+/// have not seen.
 pub struct Successor {
     store: Arc<Store>,
     version: u64,
@@ -33,12 +35,13 @@ impl std::fmt::Debug for Successor {
 }
 
 impl Successor {
+    /// A handler that accepts only this version.
     pub fn new(store: &Arc<Store>, version: u64) -> Result<Self> {
-        store.lease()?;
+        store.begin_writing()?;
         Ok(Self { store: store.clone(), version, manifest: OnceLock::new() })
     }
 
-    /// What it has tried to put in place.
+    /// The bytes that it has tried to put in place, for the spare.
     pub fn manifest(&self) -> Option<Bytes> {
         self.manifest.get().cloned()
     }
@@ -52,7 +55,7 @@ impl CommitHandler for Successor {
 
     /// A commit whose reply was lost counts when Lance finds it in the store. On a disk, the error was a failed sync.
     fn propagate_commit_error_after_success(&self) -> bool {
-        self.store.folder().is_some()
+        self.store.place != Place::ObjectStore
     }
 
     async fn commit(
@@ -76,28 +79,42 @@ impl CommitHandler for Successor {
         let mut location =
             ManifestLocation { version: self.version, path, size, naming_scheme, e_tag: None, identity: None };
 
-        let failed = |error: Error| CommitError::OtherError(lance::Error::io(error.message));
-        let name = location.path.filename().unwrap_or_default();
-        let draft = self.store.folder().map(|table| Draft::prepare(&self.store, table, name, &bytes, manifest));
-        let draft = draft.transpose().map_err(failed)?;
+        // What is slow on a disk comes first, so that little time passes between the check and the swap.
+        let draft = match self.store.begin_writing().map_err(failed)? {
+            Access::Disk(lease) => {
+                let name = location.path.filename().unwrap_or_default();
+                Some(Draft::prepare(lease, name, &bytes, manifest).map_err(failed)?)
+            }
+            Access::ObjectStore => None,
+        };
         stage("manifest-written");
         // A cleanup may have freed this version's name again, so a free name alone proves nothing.
         if self.resolve_latest_location(base, objects).await.is_ok_and(|latest| latest.version >= self.version) {
             return Err(CommitError::CommitConflict);
         }
-        if let Some(draft) = draft {
-            let is_published = draft.publish().map_err(failed)?;
-            return if is_published { Ok(location) } else { Err(CommitError::CommitConflict) };
-        }
-        match objects.inner.put_opts(&location.path, bytes.into(), PutMode::Create.into()).await {
-            Ok(stored) => location.e_tag = stored.e_tag,
-            Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
-                return Err(CommitError::CommitConflict);
+        match draft {
+            Some(draft) => draft.link_into_place()?,
+            None => {
+                location.e_tag = put_if_absent(objects, &location.path, bytes).await?;
+                write_version_hint(objects, base, self.version).await;
             }
-            Err(error) => return Err(CommitError::OtherError(error.into())),
         }
-        write_version_hint(objects, base, self.version).await;
         Ok(location)
+    }
+}
+
+fn failed(error: Error) -> CommitError {
+    CommitError::OtherError(lance::Error::io(error.message))
+}
+
+/// The swap in an object store, which refuses the request if the object exists. Gives its ETag.
+async fn put_if_absent(objects: &ObjectStore, path: &Path, bytes: Bytes) -> Result<Option<String>, CommitError> {
+    match objects.inner.put_opts(path, bytes.into(), PutMode::Create.into()).await {
+        Ok(stored) => Ok(stored.e_tag),
+        Err(object_store::Error::AlreadyExists { .. } | object_store::Error::Precondition { .. }) => {
+            Err(CommitError::CommitConflict)
+        }
+        Err(error) => Err(CommitError::OtherError(error.into())),
     }
 }
 
@@ -109,28 +126,32 @@ struct Draft {
 }
 
 impl Draft {
-    /// Syncs the manifest, and the names of all that it refers to.
-    fn prepare(store: &Store, table: PathBuf, name: &str, bytes: &[u8], manifest: &Manifest) -> Result<Self> {
-        let lease = store.lease()?.expect("a table on a disk has one");
+    /// Writes and syncs the manifest, and syncs the names of all that it refers to.
+    fn prepare(lease: &Lease, name: &str, bytes: &[u8], manifest: &Manifest) -> Result<Self> {
+        let table = &lease.table;
         let versions = table.join(VERSIONS);
         let target = versions.join(name);
-        let file = draft_for(&target, bytes, lease).and_then(|file| file.as_file().sync_all().map(|()| file));
-        let file = file.map_err(|error| disk_error(&table, error))?;
+        let file = lease.write_draft(&target, bytes).map_err(|error| disk_error(table, error))?;
+        file.as_file().sync_all().map_err(|error| disk_error(table, error))?;
         let transaction = format!("_transactions/{}", manifest.transaction_file.as_deref().unwrap_or_default());
-        let paths = [&transaction, "_transactions", "data", "."].map(|name| table.join(name));
-        paths.iter().filter(|path| path.exists()).try_for_each(|path| sync(path))?;
+        for path in [&transaction, "_transactions", "data", "."].map(|name| table.join(name)) {
+            if path.exists() {
+                sync(&path)?;
+            }
+        }
         // The folder above need not be readable.
         let _ = sync(&table.join(".."));
         Ok(Self { file, versions, target })
     }
 
-    /// A hard link appears whole or not at all, and never replaces a file.
-    fn publish(self) -> Result<bool> {
+    /// The swap on a disk: a hard link appears whole or not at all, and never replaces a file.
+    fn link_into_place(self) -> Result<(), CommitError> {
         match std::fs::hard_link(self.file.path(), &self.target) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => return Ok(false),
-            linked => linked.map_err(|error| disk_error(&self.versions, error))?,
+            Ok(()) => {}
+            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => return Err(CommitError::CommitConflict),
+            Err(error) => return Err(failed(disk_error(&self.versions, error))),
         }
         stage("manifest-linked");
-        sync(&self.versions).map(|()| true)
+        sync(&self.versions).map_err(failed)
     }
 }

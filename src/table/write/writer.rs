@@ -1,100 +1,90 @@
 //! Gathers datasets, and commits them as one version.
 //!
-//! Rows are written as they come. Before a commit, each file is checked against the newest schema and
-//! written again if a type has changed under it or one of its rows has been withdrawn.
+//! Rows are written to data files as they come, long before it is known which version they will follow. So each
+//! attempt to commit has two steps: [`Writer::adapt_to`] writes a file again if a type has changed under it or one of
+//! its rows has been withdrawn, and [`Writer::commit`] then makes the version.
 
 use arrow::datatypes::Schema;
 use lance::dataset::transaction::Operation;
 use lance_core::datatypes::Schema as LanceSchema;
+use lance_table::format::Fragment;
 use ndkeep_decode::dataset::Dataset;
-use ndkeep_decode::failure::{Failure, Warning};
 use rustc_hash::FxHashSet;
 
-use super::commit::Note;
-use super::data_file::{file_version, offering};
+use super::data_file::{NewFile, commit_files, file_version};
 use super::encode::Row;
-use super::fit::Fitter;
-use super::handle::Table;
+use super::fit::{Fit, Fitter};
+use super::handle::{Attempt, Table};
 use super::staging::{Destination, Staged, Staging};
 use crate::error::Result;
-use crate::table::layout::schema::SchemaChange;
-use crate::table::layout::source::{Origin, Source};
-use crate::table::layout::{Column, Layout, names, schema, source};
+use crate::table::layout::note::Note;
+use crate::table::layout::options::TableOptions;
+use crate::table::layout::source::Origin;
+use crate::table::layout::{self, Column, Layout, schema, source};
 use crate::table::read::decode;
 use crate::table::read::snapshot::Address;
-use crate::table::{TableOptions, layout};
 
 /// Decoded bytes. A fragment costs time and space for each field, so it should not be much smaller.
 const FRAGMENT_BYTES: usize = 32 << 20;
 
-/// What happened to a dataset when it had to be fitted again.
-pub type Refit = (usize, Result<Vec<Warning>, Failure>);
+/// What came of fitting a row again, after the table had changed under it.
+pub struct Refit {
+    pub ticket: usize,
+    pub fit: Fit,
+}
 
+/// The rows of one commit.
+///
+/// Each row comes with a ticket: a number of the caller's choice that the rows of one source file share, and by which
+/// they can be withdrawn.
 pub struct Writer {
     destination: Destination,
     options: TableOptions,
     fitter: Fitter,
-    /// Only fits, and writes nothing.
-    rehearsing: bool,
-    open: Vec<(usize, Row)>,
-    open_bytes: usize,
+    /// The rows that are in no data file yet, with their tickets.
+    buffered: Vec<(usize, Row)>,
+    buffered_bytes: usize,
     staging: Staging,
     withdrawn: FxHashSet<usize>,
-    /// The latest ticket, and the layout's state before its first row.
-    latest: Option<(usize, usize)>,
 }
 
 impl Writer {
-    pub fn new(table: &Table, options: TableOptions, rehearsing: bool) -> Self {
+    /// A writer that adds to a table, or makes it.
+    pub fn new(table: &Table, options: TableOptions) -> Self {
         let current = table.current.as_ref();
-        let destination = Destination {
-            store: table.store.clone(),
-            version: file_version(current),
-            compression: options.compression,
-        };
-        let (open, staging, withdrawn) = Default::default();
         Self {
-            destination,
+            destination: Destination {
+                store: table.store.clone(),
+                version: file_version(current),
+                compression: options.compression,
+            },
             options,
             fitter: Fitter::new(current, options),
-            rehearsing,
-            open,
-            open_bytes: 0,
-            staging,
-            withdrawn,
-            latest: None,
+            buffered: Vec::new(),
+            buffered_bytes: 0,
+            staging: Staging::default(),
+            withdrawn: FxHashSet::default(),
         }
     }
 
-    /// A writer for a table that will replace this one.
+    /// A writer that ignores the table's schema, because it will [`overwrite`](Self::overwrite) the table.
     pub fn afresh(table: &Table, options: TableOptions) -> Self {
-        Self::new(&Table::unopened(table.store.clone()), options, false)
+        Self::new(&Table::unopened(table.store.clone()), options)
     }
 
-    /// The rows of one file share a ticket, and come together.
-    pub fn add(
-        &mut self,
-        ticket: usize,
-        dataset: Dataset,
-        origin: Option<(&str, Source, u32)>,
-    ) -> Result<Result<Vec<Warning>, Failure>> {
-        if self.latest.is_none_or(|(latest, _)| latest != ticket) {
-            self.latest = Some((ticket, self.fitter.mark()));
-        }
+    /// Takes a row, unless it does not fit the table's types. The rows of one ticket must come together.
+    pub fn add(&mut self, ticket: usize, dataset: Dataset, origin: Option<Origin>) -> Result<Fit> {
         let bytes = dataset.bytes();
-        if self.open_bytes + bytes > FRAGMENT_BYTES {
+        if self.buffered_bytes + bytes > FRAGMENT_BYTES {
             self.flush()?;
         }
-        let (placement, warnings) = match self.fitter.fit(&dataset)? {
+        let (placement, warnings) = match self.fitter.fit_for(ticket, &dataset)? {
             Ok(fitted) => fitted,
             Err(failure) => return Ok(Err(failure)),
         };
-        if !self.rehearsing {
-            let origin = origin.map(|(key, source, part)| Origin { key: key.into(), source, part });
-            self.open.push((ticket, Row { dataset, placement, origin }));
-            self.open_bytes += bytes;
-        }
-        if self.open_bytes >= FRAGMENT_BYTES {
+        self.buffered.push((ticket, Row { dataset, placement, origin }));
+        self.buffered_bytes += bytes;
+        if self.buffered_bytes >= FRAGMENT_BYTES {
             self.flush()?;
         }
         Ok(Ok(warnings))
@@ -103,171 +93,183 @@ impl Writer {
     /// Takes back the rows of a ticket and, if it is the latest, the fields that they brought.
     pub fn withdraw(&mut self, ticket: usize) {
         self.withdrawn.insert(ticket);
-        if let Some((_, mark)) = self.latest.take_if(|(latest, _)| *latest == ticket) {
-            self.open.retain(|(owner, _)| *owner != ticket);
-            self.fitter.undo(mark);
+        if self.fitter.withdraw(ticket) {
+            self.buffered.retain(|(owner, _)| *owner != ticket);
         }
-    }
-
-    /// How the rows since `earlier` change the schema.
-    pub fn schema_changes(&self, earlier: &SchemaMark) -> Vec<SchemaChange> {
-        schema::changes(&earlier.0, &self.fitter.layout)
-    }
-
-    pub fn schema_mark(&self) -> SchemaMark {
-        SchemaMark(self.fitter.layout.clone())
     }
 
     fn flush(&mut self) -> Result<()> {
-        let (mut rows, bytes) = (std::mem::take(&mut self.open), std::mem::take(&mut self.open_bytes));
+        let mut rows = std::mem::take(&mut self.buffered);
+        let bytes = std::mem::take(&mut self.buffered_bytes);
         rows.retain(|(ticket, _)| !self.withdrawn.contains(ticket));
         if rows.is_empty() {
-            Ok(())
-        } else {
-            self.staging.start(self.destination.clone(), rows, self.fitter.layout.clone(), bytes)
+            return Ok(());
         }
+        self.staging.start(self.destination.clone(), rows, self.fitter.layout.clone(), bytes)
     }
 
-    /// Waits until all rows are in files.
+    /// Waits until all rows are in data files.
     pub fn finish_files(&mut self) -> Result<()> {
-        self.latest = None;
+        self.fitter.keep_fields();
         self.flush()?;
         self.staging.wait()
     }
 
-    /// Makes the files agree with the table as it is now. A dataset that no longer fits is withdrawn.
-    pub fn settle(&mut self, table: &Table) -> Result<Vec<Refit>> {
+    /// Makes the data files agree with the table as it is now, and leaves the withdrawn rows out of them.
+    ///
+    /// Returns what became of each row that was written again. One that no longer fits withdraws its ticket.
+    pub fn adapt_to(&mut self, table: &Table) -> Result<Vec<Refit>> {
+        self.finish_files()?;
         if self.fitter.base_version() != table.version() {
-            self.finish_files()?;
             self.fitter = Fitter::new(table.current.as_ref(), self.options);
             self.destination.version = file_version(table.current.as_ref());
         }
-        self.settle_files()
+        self.rewrite_outdated_files()
     }
 
-    fn settle_files(&mut self) -> Result<Vec<Refit>> {
-        self.finish_files()?;
+    fn rewrite_outdated_files(&mut self) -> Result<Vec<Refit>> {
         let mut refits = Vec::new();
-        loop {
-            let mut all_agree = true;
-            let mut position = 0;
-            while let Some(staged) = self.staging.done.get(position) {
-                if staged.file.version == self.destination.version
-                    && !staged.tickets.iter().any(|ticket| self.withdrawn.contains(ticket))
-                    && self.fitter.adopt(&Layout::of(&staged.file.schema)?)
-                {
-                    position += 1;
-                    continue;
+        // A later file may have widened a column of an earlier one, so the last pass must change nothing.
+        let mut has_changed = true;
+        while has_changed {
+            has_changed = false;
+            for staged in std::mem::take(&mut self.staging.done) {
+                if self.adopt(&staged)? {
+                    self.staging.done.push(staged);
+                } else {
+                    let rewritten = self.write_again(&staged, &mut refits)?;
+                    self.staging.done.extend(rewritten);
+                    has_changed = true;
                 }
-                all_agree = false;
-                match self.write_again(position, &mut refits)? {
-                    Some(staged) => self.staging.done[position] = staged,
-                    None => drop(self.staging.done.remove(position)),
-                }
-            }
-            // A later file may have widened a column of an earlier one, so the last pass must change nothing.
-            if all_agree {
-                return Ok(refits);
             }
         }
+        Ok(refits)
     }
 
-    fn write_again(&mut self, position: usize, refits: &mut Vec<Refit>) -> Result<Option<Staged>> {
-        let Staged { file, tickets } = &self.staging.done[position];
-        if tickets.iter().all(|ticket| self.withdrawn.contains(ticket)) {
+    /// Adds a data file's fields to the layout, if the file can be committed as it is. Returns whether it can.
+    fn adopt(&mut self, staged: &Staged) -> Result<bool> {
+        let has_withdrawn_row = staged.tickets.iter().any(|ticket| self.withdrawn.contains(ticket));
+        if has_withdrawn_row || staged.file.version != self.destination.version {
+            return Ok(false);
+        }
+        Ok(self.fitter.adopt(&Layout::of(&staged.file.schema)?))
+    }
+
+    /// Reads a data file back, fits its rows again, and writes those that are left, if any are.
+    fn write_again(&mut self, staged: &Staged, refits: &mut Vec<Refit>) -> Result<Option<Staged>> {
+        if staged.tickets.iter().all(|ticket| self.withdrawn.contains(ticket)) {
             return Ok(None);
         }
-        let (mut rows, mut tickets) = (Vec::new(), tickets.iter().copied());
-        for batch in file.read_back()? {
-            let origins = source::decode(batch.column_by_name(names::SOURCE).expect("always written"))?;
-            for ((dataset, origin), ticket) in decode::datasets(&batch)?.into_iter().zip(origins).zip(&mut tickets) {
+        let mut rows = Vec::new();
+        let mut tickets = staged.tickets.iter().copied();
+        for batch in staged.file.read_back()? {
+            let datasets = decode::datasets(&batch)?.into_iter().zip(source::of_rows(&batch)?);
+            for ((dataset, origin), ticket) in datasets.zip(&mut tickets) {
                 if self.withdrawn.contains(&ticket) {
                     continue;
                 }
-                let fitted = self.fitter.fit(&dataset)?.map(|(placement, warnings)| {
-                    rows.push((ticket, Row { dataset, placement, origin }));
-                    warnings
-                });
-                self.withdrawn.extend(fitted.is_err().then_some(ticket));
-                refits.push((ticket, fitted));
+                let fit = match self.fitter.fit(&dataset)? {
+                    Ok((placement, warnings)) => {
+                        rows.push((ticket, Row { dataset, placement, origin }));
+                        Ok(warnings)
+                    }
+                    Err(failure) => {
+                        self.withdrawn.insert(ticket);
+                        Err(failure)
+                    }
+                };
+                refits.push(Refit { ticket, fit });
             }
         }
-        (!rows.is_empty()).then(|| self.destination.write(rows, &self.fitter.layout)).transpose()
+        if rows.is_empty() {
+            return Ok(None);
+        }
+        self.destination.write(rows, &self.fitter.layout).map(Some)
     }
 
-    /// Whether an attempt that seemed to fail did commit these rows.
-    pub fn is_in(&self, table: &Table) -> bool {
-        let mut stored =
-            table.current.iter().flat_map(|current| current.fragments()).flat_map(|fragment| &fragment.files);
-        self.staging.done.first().is_some_and(|first| stored.any(|file| file.path == first.file.name))
+    /// Whether the table has these rows already, from an attempt that only seemed to fail.
+    pub fn is_committed_in(&self, table: &Table) -> bool {
+        let Some(current) = &table.current else { return false };
+        let Some(first) = self.staging.done.first() else { return false };
+        current.fragments().iter().flat_map(|fragment| &fragment.files).any(|file| file.path == first.file.name)
     }
 
-    /// Commits the settled rows, and takes `replaced` out. Returns false when another writer came first.
-    pub fn commit(&mut self, table: &mut Table, replaced: &[Address], note: &Note) -> Result<bool> {
+    /// Commits the rows, and takes `replaced` out in the same version. [`Self::adapt_to`] must come first.
+    ///
+    /// Wider columns and new fields each get a version before that one, which changes no row. So a lost race may
+    /// leave those behind.
+    pub fn commit(&mut self, table: &mut Table, replaced: &[Address], note: &Note) -> Result<Attempt> {
         if self.staging.done.is_empty() && replaced.is_empty() {
-            return Ok(true);
+            return Ok(Attempt::Done(()));
         }
         if table.current.is_none() {
             return self.overwrite(table, note);
         }
-        if !self.widen_table(table, note)? || !self.grow_table(table, note)? {
-            return Ok(false);
+        if self.widen_columns(table, note)? == Attempt::LostRace || self.add_fields(table, note)? == Attempt::LostRace {
+            return Ok(Attempt::LostRace);
         }
-        let current = table.snapshot()?;
-        let fragments = self.staging.done.iter().map(|staged| staged.file.to_fragment(current.dataset.schema()));
-        let fragments = fragments.collect::<Result<_>>()?;
-        offering(self.staging.done.iter_mut().map(|staged| &mut staged.file), || {
-            table.update(replaced, fragments, note)
-        })
+        let fragments = self.fragments(table.snapshot()?.dataset.schema())?;
+        commit_files(self.files_mut(), || table.replace_rows(replaced, fragments, note))
     }
 
     /// Commits the rows as the whole of the table.
-    pub fn overwrite(&mut self, table: &mut Table, note: &Note) -> Result<bool> {
-        self.settle_files()?;
+    pub fn overwrite(&mut self, table: &mut Table, note: &Note) -> Result<Attempt> {
+        self.finish_files()?;
+        self.rewrite_outdated_files()?;
         let mut schema =
             LanceSchema { fields: Vec::new(), metadata: layout::schema_metadata(self.fitter.layout.stats) };
         for staged in &self.staging.done {
             schema::grow(&mut schema, &staged.file.schema)?;
         }
-        schema::grow(&mut schema, &Schema::new(vec![source::encode(&[], self.options.compression).0]))?;
+        // Even a table without rows needs a column.
+        let (source_field, _) = source::encode(&[], self.options.compression);
+        schema::grow(&mut schema, &Schema::new(vec![source_field]))?;
         schema.try_set_field_id(None)?;
-        let fragments =
-            self.staging.done.iter().map(|staged| staged.file.to_fragment(&schema)).collect::<Result<_>>()?;
+        let fragments = self.fragments(&schema)?;
         let operation = Operation::Overwrite { fragments, schema, config_upsert_values: None, initial_bases: None };
-        offering(self.staging.done.iter_mut().map(|staged| &mut staged.file), || table.commit(operation, note))
+        commit_files(self.files_mut(), || table.commit(operation, note))
     }
 
-    fn widen_table(&mut self, table: &mut Table, note: &Note) -> Result<bool> {
-        let current = table.snapshot()?;
-        let is_written = |column: &Column| {
-            self.staging.done.iter().any(|staged| staged.file.schema.column_with_name(&column.field).is_some())
-        };
-        let pairs = current.layout.columns.all.iter().zip(&self.fitter.layout.columns.all);
-        let changed = pairs.filter(|(old, new)| old.kind() != new.kind() && is_written(new));
-        let wider: Vec<Column> = changed.map(|(old, new)| Column { item: new.item.clone(), ..old.clone() }).collect();
-        Ok(wider.is_empty() || table.widen(&wider, note)?)
+    fn fragments(&self, schema: &LanceSchema) -> Result<Vec<Fragment>> {
+        self.staging.done.iter().map(|staged| staged.file.to_fragment(schema)).collect()
     }
 
-    /// New fields get a version of their own: Lance's commit of both at once is quadratic in fields.
-    fn grow_table(&mut self, table: &mut Table, note: &Note) -> Result<bool> {
+    fn files_mut(&mut self) -> impl Iterator<Item = &mut NewFile> {
+        self.staging.done.iter_mut().map(|staged| &mut staged.file)
+    }
+
+    /// Gives the table's columns the wider types that the new rows need.
+    fn widen_columns(&self, table: &mut Table, note: &Note) -> Result<Attempt> {
         let current = table.snapshot()?;
-        let (manifest, mut grown) = (&current.dataset.manifest, false);
-        let mut schema = manifest.schema.clone();
-        for staged in &self.staging.done {
-            grown |= schema::grow(&mut schema, &staged.file.schema)?;
+        let mut wider = Vec::new();
+        for (old, new) in current.layout.columns.all.iter().zip(&self.fitter.layout.columns.all) {
+            let has_column = |staged: &Staged| staged.file.schema.column_with_name(&new.field).is_some();
+            if old.kind() != new.kind() && self.staging.done.iter().any(has_column) {
+                wider.push(Column { item: new.item.clone(), ..old.clone() });
+            }
         }
-        if !grown {
-            return Ok(true);
+        if wider.is_empty() { Ok(Attempt::Done(())) } else { table.widen(&wider, note) }
+    }
+
+    /// Gives the table the fields that the new rows bring. Lance's commit of both at once is quadratic in fields.
+    fn add_fields(&self, table: &mut Table, note: &Note) -> Result<Attempt> {
+        let current = table.snapshot()?;
+        let manifest = &current.dataset.manifest;
+        let mut schema = manifest.schema.clone();
+        let mut has_grown = false;
+        for staged in &self.staging.done {
+            has_grown |= schema::grow(&mut schema, &staged.file.schema)?;
+        }
+        if !has_grown {
+            return Ok(Attempt::Done(()));
         }
         schema.metadata.extend(layout::schema_metadata(current.layout.stats));
         schema.try_set_field_id(Some(manifest.max_field_id()))?;
-        let operation = match manifest.uses_non_reusable_field_ids() {
-            true => Operation::Merge { fragments: current.fragments().to_vec(), schema, preserves_nullability: true },
-            false => Operation::Project { schema, preserves_nullability: true },
+        let operation = if manifest.uses_non_reusable_field_ids() {
+            Operation::Merge { fragments: current.fragments().to_vec(), schema, preserves_nullability: true }
+        } else {
+            Operation::Project { schema, preserves_nullability: true }
         };
-        table.commit(operation, &Note { action: "add fields".into(), ..note.counting([]) })
+        table.commit(operation, &Note { action: "add fields".into(), ..note.with_counts([]) })
     }
 }
-
-/// A writer's schema at some moment.
-pub struct SchemaMark(std::sync::Arc<Layout>);

@@ -4,7 +4,7 @@ use ndkeep_plugin::Type;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::dataset::stored::StoredVariable;
-use crate::failure::Warning;
+use crate::warning::{Warning, WarningKind};
 
 /// Removes the last dimension of each char array that spells strings along it.
 /// Returns the characters per string for each variable.
@@ -47,7 +47,7 @@ pub fn name_uniquely(variables: &mut [StoredVariable]) -> Vec<(Option<usize>, Wa
                 if !is_repeated(name) {
                     let message =
                         format!("{} gives the dimension {name} another size, so it is {free} there", variable.name);
-                    warnings.push((Some(index), Warning::new("dimension_renamed", message)));
+                    warnings.push((Some(index), Warning::new(WarningKind::DimensionRenamed, message)));
                 }
                 *name = free;
             }

@@ -1,8 +1,13 @@
 //! The CF conventions, applied alike to every format. Everything here is a pure function.
+//!
+//! [`plan`] looks at a file's metadata alone, and gives each variable a [`Decoder`], which then takes its values slab
+//! by slab. The rules are in `numbers`, `times` with `time_units`, and `text`; `dimensions` settles the shapes.
 
 mod dimensions;
 mod numbers;
 mod references;
+#[cfg(test)]
+mod tests;
 mod text;
 mod time_units;
 mod times;
@@ -18,8 +23,10 @@ pub use time_units::parse_instant;
 
 use crate::dataset::stored::{Description, StoredVariable};
 use crate::dataset::{Attribute, Attributes, find};
-use crate::failure::{Failure, Warning};
+use crate::failure::Failure;
+use crate::warning::Warning;
 
+/// Which conventions apply: a recipe's `read.decode`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Options {
     pub mask_and_scale: bool,
@@ -35,6 +42,7 @@ impl Default for Options {
 }
 
 impl Options {
+    /// The encoding that `text_encoding` names.
     pub fn encoding(&self) -> &'static Encoding {
         Encoding::for_label(self.text_encoding.as_bytes()).unwrap_or(encoding_rs::UTF_8)
     }
@@ -51,6 +59,7 @@ pub struct Planned {
     pub decoder: Decoder,
 }
 
+/// Turns the stored values of one variable into decoded ones.
 pub enum Decoder {
     Text(text::Rule),
     Numbers(numbers::Rule, Option<times::Rule>),

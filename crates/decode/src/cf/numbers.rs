@@ -11,11 +11,12 @@ use super::use_up;
 use crate::dataset::numbers::{Native, Number, with_number_type};
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Item, find};
-use crate::failure::Warning;
+use crate::warning::{Warning, WarningKind};
 
 /// What libnetcdf leaves in a float that was never written. Both float types hold it exactly.
 const NEVER_WRITTEN: f64 = 9.969_209_968_386_869e36;
 
+/// How the numbers of one variable are masked and unpacked.
 pub struct Rule {
     stored_width: u64,
     /// `None` leaves the values as they are.
@@ -32,6 +33,7 @@ struct Packing {
 }
 
 impl Rule {
+    /// Makes the rule from a variable's attributes, and removes those that it applies.
     pub fn new(variable: &mut StoredVariable, enabled: bool, warnings: &mut Vec<Warning>) -> Self {
         let (kind, attributes) = (variable.kind, &mut variable.attributes);
         let stored_width = kind.width().unwrap_or(8) as u64;
@@ -73,22 +75,24 @@ impl Rule {
         for (name, _) in attributes.iter() {
             if matches!(name.as_str(), "_FillValue" | "missing_value" | "scale_factor" | "add_offset") {
                 let message = format!("{}:{name} is kept and not applied, because a number is needed", variable.name);
-                warnings.push(Warning::new("attribute_not_applied", message));
+                warnings.push(Warning::new(WarningKind::AttributeNotApplied, message));
             }
         }
         Self { stored_width, fills: Some(fills), reinterpret, packing }
     }
 
-    /// xarray writes NaT as the least int64, without a fill attribute.
+    /// Also masks the least int64, which xarray writes for NaT without a fill attribute.
     pub fn masking_not_a_time(mut self) -> Self {
         self.fills.iter_mut().for_each(|fills| fills.push(Number::Whole(i64::MIN.into())));
         self
     }
 
+    /// The bytes of one decoded value.
     pub fn width(&self) -> u64 {
         self.packing.as_ref().map_or(self.stored_width, |packing| if packing.single { 4 } else { 8 })
     }
 
+    /// Decodes stored values.
     pub fn apply(&self, mut values: ArrayRef) -> ArrayRef {
         let Some(fills) = &self.fills else { return values };
         if let Some(kind) = &self.reinterpret {

@@ -14,6 +14,7 @@ fn is_name(attribute: &str, is_label: bool) -> bool {
     }
 }
 
+/// Makes attributes such as `coordinates` and `bounds` follow `read.rename`.
 pub fn rename_references(attributes: &mut Attributes, new_names: &BTreeMap<String, String>) {
     let ends_word = |character: char| character.is_whitespace() || character == ':';
     for (name, value) in attributes.iter_mut().filter(|(name, _)| is_name(name, false) || is_name(name, true)) {

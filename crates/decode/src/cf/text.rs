@@ -12,7 +12,8 @@ use ndkeep_plugin::Type;
 use super::use_up;
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Item, find};
-use crate::failure::{Failure, FailureKind, Warning};
+use crate::failure::{Failure, FailureKind};
+use crate::warning::{Warning, WarningKind};
 
 /// The text, and whether some bytes did not fit the encoding.
 pub fn to_text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> (Cow<'a, str>, bool) {
@@ -20,14 +21,16 @@ pub fn to_text<'a>(bytes: &'a [u8], encoding: &'static Encoding) -> (Cow<'a, str
 }
 
 impl Warning {
+    /// The warning that some bytes of `what` did not fit the encoding.
     pub fn misencoded(what: &str, encoding: &'static Encoding) -> Self {
         let name = encoding.name();
         let message =
             format!("{what} has bytes that are not {name} and became U+FFFD; set `read.decode.text_encoding`");
-        Self::new("text_encoding", message)
+        Self::new(WarningKind::TextEncoding, message)
     }
 }
 
+/// How the characters or strings of one variable become text.
 pub struct Rule {
     /// Characters per string, for a char array.
     characters: Option<usize>,
@@ -40,6 +43,7 @@ pub struct Rule {
 }
 
 impl Rule {
+    /// Makes the rule from a variable's attributes. `width` is the characters per string, if it is a char array.
     pub fn new(variable: &mut StoredVariable, width: usize, mask: bool, encoding: &'static Encoding) -> Self {
         let characters = (variable.kind == Type::Char).then_some(width);
         let texts = |attribute: &Attribute| {
@@ -57,6 +61,7 @@ impl Rule {
         Self { characters, declared_bytes, fills, fill_character, encoding }
     }
 
+    /// About the bytes of one decoded string.
     pub fn width(&self) -> u64 {
         let string_bytes = self.declared_bytes.saturating_add(4).max(16);
         self.characters.map_or(string_bytes, |characters| characters as u64 + 4)
@@ -75,6 +80,7 @@ impl Rule {
         StringArray::try_new(offsets, text.into(), Some(set)).ok()
     }
 
+    /// Decodes the stored values that make `count` strings.
     pub fn apply(
         &self,
         name: &str,

@@ -9,6 +9,7 @@ pub fn split(units: &str) -> Option<(&str, &str)> {
     since.eq_ignore_ascii_case("since").then_some((unit, origin.trim()))
 }
 
+/// The length of a unit such as `days`. Months and years have none.
 pub fn nanos_per(unit: &str) -> Option<i128> {
     Some(match unit.to_ascii_lowercase().as_str() {
         "days" | "day" | "d" => NANOS_PER_DAY,
@@ -27,7 +28,7 @@ pub fn parse_instant(text: &str) -> Option<i128> {
     parse_origin(text.trim(), false)
 }
 
-/// With `mixed`, a date before 1582-10-15 is Julian, as in CF's standard calendar.
+/// As [`parse_instant`]. With `mixed`, a date before 1582-10-15 is Julian, as in CF's standard calendar.
 pub fn parse_origin(text: &str, mixed: bool) -> Option<i128> {
     let mut scanner = Scanner(text);
     let sign = scanner.sign().unwrap_or(1);

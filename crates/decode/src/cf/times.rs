@@ -10,7 +10,7 @@ use super::time_units;
 use crate::dataset::numbers::{Native, Number, with_number_type};
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Attributes, TIMESTAMP, find, time};
-use crate::failure::Warning;
+use crate::warning::{Warning, WarningKind};
 
 /// The column type of what a format itself stores as a time.
 pub fn native_type(kind: Type) -> Option<DataType> {
@@ -22,19 +22,20 @@ pub fn native_type(kind: Type) -> Option<DataType> {
     }
 }
 
+/// Gives a format's own times their type, with NaT as null.
 pub fn from_ticks(ticks: &dyn Array, kind: &DataType) -> ArrayRef {
     let ticks: Int64Array = ticks.as_primitive::<Int64Type>().unary_opt(|tick| (tick != i64::MIN).then_some(tick));
     arrow::compute::cast(&ticks, kind).expect("times are 64-bit integers")
 }
 
-/// Both in nanoseconds.
+/// How the numbers of one variable become timestamps. Both fields are in nanoseconds.
 pub struct Rule {
     step: i128,
     origin: i128,
 }
 
 impl Rule {
-    /// `None` when the variable stays numbers.
+    /// Makes the rule from `units` and `calendar`, and removes those. Gives `None` when the variable stays numbers.
     pub fn new(
         variable: &mut StoredVariable,
         inherited: Option<&Attributes>,
@@ -60,12 +61,13 @@ impl Rule {
             Ok(_) => variable.attributes.retain(|(name, _)| name != "units" && name != "calendar"),
             Err(reason) => {
                 let message = format!("{} stays numbers in \"{units}\", because {reason}", variable.name);
-                warnings.push(Warning::new("time_not_decoded", message));
+                warnings.push(Warning::new(WarningKind::TimeNotDecoded, message));
             }
         }
         rule.ok()
     }
 
+    /// Turns masked and unpacked numbers into timestamps.
     pub fn apply(&self, name: &str, numbers: &dyn Array, warnings: &mut Vec<Warning>) -> ArrayRef {
         let times: TimestampMicrosecondArray = with_number_type!(numbers.data_type(), T => {
             numbers.as_primitive::<T>().unary_opt(|value| self.micros(value.number()))
@@ -73,7 +75,7 @@ impl Rule {
         if times.null_count() > numbers.null_count() {
             let count = times.null_count() - numbers.null_count();
             warnings.push(Warning::new(
-                "time_out_of_range",
+                WarningKind::TimeOutOfRange,
                 format!("no timestamp holds {count} of {name}'s values; they are null"),
             ));
         }

@@ -131,6 +131,7 @@ pub struct Decoder {
 }
 
 impl Decoder {
+    /// Reads one dataset. Its values point into the buffer.
     pub fn decode(&mut self, buffer: &Buffer) -> Result<Dataset> {
         let mut cursor = Cursor { buffer, position: 0 };
         let attributes = cursor.attributes()?;

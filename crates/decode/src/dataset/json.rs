@@ -44,6 +44,7 @@ pub fn plain(value: &Value) -> String {
     }
 }
 
+/// An attribute as a JSON value or array.
 pub fn attribute(attribute: &Attribute) -> Value {
     let item = |item: &Item| match item {
         Item::Int(value) => json!(value),
@@ -58,6 +59,7 @@ pub fn attribute(attribute: &Attribute) -> Value {
     }
 }
 
+/// Attributes as a JSON object, in their order.
 pub fn attributes(all: &Attributes) -> Value {
     Value::Object(all.iter().map(|(name, value)| (name.clone(), attribute(value))).collect::<Map<_, _>>())
 }

@@ -15,15 +15,19 @@ use serde::{Deserialize, Serialize};
 
 /// The global attribute that holds a file's name.
 pub const SOURCE_FILE: &str = "source_file";
+/// With a dimension's name after it, the global attribute that says where a row of a split file starts.
 pub const SPLIT_OFFSET: &str = "split_offset_";
+/// The type of every decoded time.
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 
+/// The decoded content of one row: a whole file, or a part of a split one.
 #[derive(Clone, Debug, Default)]
 pub struct Dataset {
     pub attributes: Attributes,
     pub variables: Vec<Variable>,
 }
 
+/// An array with named dimensions.
 #[derive(Clone, Debug)]
 pub struct Variable {
     /// Shared, because a collection's files mostly repeat it.
@@ -33,6 +37,7 @@ pub struct Variable {
     pub values: ArrayRef,
 }
 
+/// All of a variable that is not its shape or its values.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Header {
     pub name: String,
@@ -40,8 +45,10 @@ pub struct Header {
     pub attributes: Attributes,
 }
 
+/// Names with their values, in the file's order.
 pub type Attributes = Vec<(String, Attribute)>;
 
+/// The value of an attribute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Attribute {
     One(Item),
@@ -49,6 +56,7 @@ pub enum Attribute {
     Many(Vec<Item>),
 }
 
+/// One number, flag or text in an attribute.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Item {
     Int(i64),
@@ -60,10 +68,12 @@ pub enum Item {
 }
 
 impl Item {
+    /// An `Int` if that holds the value, and else a `UInt`.
     pub fn unsigned(value: u64) -> Self {
         i64::try_from(value).map_or(Self::UInt(value), Self::Int)
     }
 
+    /// Its value, if it is a number.
     pub fn number(&self) -> Option<numbers::Number> {
         match *self {
             Self::Int(value) => Some(numbers::Number::Whole(value.into())),
@@ -75,6 +85,7 @@ impl Item {
 }
 
 impl Attribute {
+    /// An attribute that is one text.
     pub fn text(text: impl Into<String>) -> Self {
         Self::One(Item::Text(text.into()))
     }
@@ -87,6 +98,7 @@ impl Attribute {
         items.iter().map(|item| item.number()?.real().map(Item::Float)).collect::<Option<_>>().map(Self::Many)
     }
 
+    /// Its one item, or all of them.
     pub fn items(&self) -> &[Item] {
         match self {
             Self::One(item) => std::slice::from_ref(item),
@@ -94,6 +106,7 @@ impl Attribute {
         }
     }
 
+    /// Its text, if it is exactly one.
     pub fn as_text(&self) -> Option<&str> {
         match self.items() {
             [Item::Text(text)] => Some(text),
@@ -101,15 +114,18 @@ impl Attribute {
         }
     }
 
+    /// About what it takes in a row.
     pub fn bytes(&self) -> usize {
         self.items().iter().map(|item| if let Item::Text(text) = item { text.len() + 8 } else { 8 }).sum()
     }
 }
 
+/// The attribute with this name.
 pub fn find<'a>(attributes: &'a Attributes, name: &str) -> Option<&'a Attribute> {
     attributes.iter().find_map(|(known, value)| (known == name).then_some(value))
 }
 
+/// Replaces the attribute with this name, or adds it at the end.
 pub fn set(attributes: &mut Attributes, name: &str, value: Attribute) {
     match attributes.iter_mut().find(|(known, _)| known == name) {
         Some((_, old)) => *old = value,
@@ -123,10 +139,12 @@ pub fn text_bytes(texts: &StringArray) -> usize {
 }
 
 impl Variable {
+    /// Its real name, with any groups in front.
     pub fn name(&self) -> &str {
         &self.header.name
     }
 
+    /// What its values take in memory.
     pub fn value_bytes(&self) -> usize {
         match self.values.as_string_opt::<i32>() {
             Some(texts) => text_bytes(texts) + 4 * texts.len(),
@@ -136,6 +154,7 @@ impl Variable {
 }
 
 impl Dataset {
+    /// The variable with this name.
     pub fn variable(&self, name: &str) -> Option<&Variable> {
         self.variables.iter().find(|variable| variable.name() == name)
     }

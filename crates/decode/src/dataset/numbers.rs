@@ -25,6 +25,7 @@ macro_rules! with_number_type {
 }
 pub use with_number_type;
 
+/// A value of any of the numeric types, held exactly.
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
     Whole(i128),
@@ -32,12 +33,14 @@ pub enum Number {
 }
 
 impl Number {
+    /// An array's value at an index, unless it is null or no number.
     pub fn at(array: &dyn Array, index: usize) -> Option<Self> {
         with_number_type!(array.data_type(), T => {
             array.is_valid(index).then(|| array.as_primitive::<T>().value(index).number())
         }, _ => None)
     }
 
+    /// The nearest float64.
     pub fn rounded(self) -> f64 {
         match self {
             Self::Whole(value) => value as f64,
@@ -45,6 +48,7 @@ impl Number {
         }
     }
 
+    /// Its value as an integer, if that is exact.
     pub fn whole(self) -> Option<i128> {
         match self {
             Self::Whole(value) => Some(value),
@@ -53,6 +57,7 @@ impl Number {
         }
     }
 
+    /// Its value as a float64, if that is exact.
     pub fn real(self) -> Option<f64> {
         match self {
             Self::Whole(value) => Some(value as f64).filter(|&real| real as i128 == value),
@@ -60,6 +65,7 @@ impl Number {
         }
     }
 
+    /// Orders two numbers by their exact values.
     pub fn compare(self, other: Self) -> Option<Ordering> {
         match (self, other) {
             (Self::Whole(left), Self::Whole(right)) => Some(left.cmp(&right)),
@@ -71,6 +77,7 @@ impl Number {
         }
     }
 
+    /// Whether a type holds it exactly.
     pub fn fits(self, kind: &DataType) -> bool {
         with_number_type!(kind, T => {
             <T as arrow::datatypes::ArrowPrimitiveType>::Native::exactly(self).is_some()
@@ -78,6 +85,7 @@ impl Number {
     }
 }
 
+/// The Rust type of an Arrow number.
 pub trait Native: Copy + PartialOrd + Default {
     fn number(self) -> Number;
     fn exactly(number: Number) -> Option<Self>;

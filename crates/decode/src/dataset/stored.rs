@@ -3,7 +3,9 @@
 use ndkeep_plugin::Type;
 
 use super::Attributes;
+use crate::warning::Warning;
 
+/// All that a plugin says about a file.
 #[derive(Default)]
 pub struct Description {
     pub attributes: Attributes,
@@ -11,9 +13,10 @@ pub struct Description {
     /// The names of variables that cannot be stored, with the reason. Content that is no data has none.
     pub omitted: Vec<(String, String)>,
     /// Each with the index of the variable that it is about, if any.
-    pub warnings: Vec<(Option<usize>, crate::failure::Warning)>,
+    pub warnings: Vec<(Option<usize>, Warning)>,
 }
 
+/// A variable as the file has it, without its values.
 pub struct StoredVariable {
     pub name: String,
     pub kind: Type,

@@ -3,11 +3,14 @@
 use arrow::array::{Array, AsArray, Int64Array};
 use arrow::datatypes::{DataType, TimeUnit};
 
+/// Times are reckoned in nanoseconds, as `i128`, which holds every timestamp.
 pub const NANOS_PER_SECOND: i128 = 1_000_000_000;
+/// There are no leap seconds.
 pub const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
 /// The Gregorian calendar repeats after 400 years.
 const DAYS_PER_CYCLE: i64 = 146_097;
 
+/// The length of one tick.
 pub fn nanos_per(unit: TimeUnit) -> i128 {
     match unit {
         TimeUnit::Second => NANOS_PER_SECOND,
@@ -17,6 +20,7 @@ pub fn nanos_per(unit: TimeUnit) -> i128 {
     }
 }
 
+/// The tick of a timestamp or duration type.
 pub fn unit_of(kind: &DataType) -> Option<TimeUnit> {
     match kind {
         DataType::Timestamp(unit, _) | DataType::Duration(unit) => Some(*unit),

@@ -1,8 +1,11 @@
 //! Turns an open file into its rows.
+//!
+//! [`shaping`] chooses and renames the variables, and [`slabs`] divides them into rows. [`Extraction`] then reads one
+//! row at a time.
 
 pub mod memory_limit;
 pub mod shaping;
-mod slabs;
+pub mod slabs;
 
 use std::sync::Arc;
 
@@ -14,12 +17,14 @@ use self::shaping::{Selection, Selector};
 use self::slabs::Slabs;
 use crate::cf::Planned;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
-use crate::failure::{Failure, FailureKind, Warning};
+use crate::failure::{Failure, FailureKind};
 use crate::formats::OpenFile;
+use crate::warning::{Warning, WarningKind};
 
 /// Shorter attributes are what every file has, and do not count toward the size of a row.
 const LONG_ATTRIBUTE_BYTES: usize = 1024;
 
+/// A file whose metadata has been read and accepted.
 pub struct Extraction<'a> {
     file: OpenFile<'a>,
     attributes: Attributes,
@@ -88,10 +93,12 @@ impl<'a> Extraction<'a> {
         self.takes_everything && !self.warnings.iter().any(Warning::tells_of_loss)
     }
 
+    /// How many rows the file gives. That is 1 unless it is split.
     pub fn parts(&self) -> u64 {
         self.slabs.count()
     }
 
+    /// Reads and decodes the row with this number.
     pub fn read(&mut self, part: u64) -> Result<Dataset, Failure> {
         let offsets = self.slabs.offsets(part);
         let mut dataset =
@@ -147,7 +154,7 @@ fn unreadable_variable(name: &str, failure: Failure) -> Failure {
         }
         _ => failure.hint,
     };
-    Failure { kind: failure.kind, message, hint }
+    Failure { message, hint, ..failure }
 }
 
 /// Keeps the last attribute of each name.
@@ -161,7 +168,7 @@ fn drop_repeats(attributes: &mut Attributes, owner: &str, warnings: &mut Vec<War
     for (name, value) in attributes.drain(..) {
         if unique.insert(name.clone(), value.clone()).is_some_and(|earlier| earlier != value) {
             warnings.push(Warning::new(
-                "left_out",
+                WarningKind::LeftOut,
                 format!("the attribute {owner}:{name} occurs twice; the first is left out"),
             ));
         }

@@ -8,9 +8,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::cf::{self, Planned};
 use crate::dataset::stored::Description;
-use crate::failure::{Failure, FailureKind, Warning};
+use crate::failure::{Failure, FailureKind};
 use crate::spelling::nearest;
+use crate::warning::{Warning, WarningKind};
 
+/// The options of a recipe's `read` that decide what a file's rows look like.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Shaping {
     pub format: Option<String>,
@@ -58,6 +60,7 @@ impl Names {
     }
 }
 
+/// The variables of one file that are to be read.
 pub struct Selection {
     /// The variables to read, each with its index in the plugin.
     pub variables: Vec<(usize, Planned)>,
@@ -66,6 +69,7 @@ pub struct Selection {
     pub is_everything: bool,
 }
 
+/// A [`Shaping`] with its patterns compiled, for use on many files.
 pub struct Selector {
     pub shaping: Shaping,
     wanted: Option<Names>,
@@ -73,6 +77,7 @@ pub struct Selector {
 }
 
 impl Selector {
+    /// Compiles the patterns of `variables` and `drop`.
     pub fn new(shaping: Shaping) -> Self {
         Self { wanted: shaping.variables.as_deref().map(Names::new), dropped: Names::new(&shaping.drop), shaping }
     }
@@ -84,13 +89,14 @@ impl Selector {
         self.wanted.as_ref().is_none_or(wanted) && !self.dropped.contains(name)
     }
 
+    /// Plans a file's variables, and applies `require`, `variables`, `drop` and `rename`.
     pub fn select(&self, description: &mut Description) -> Result<Selection, Failure> {
         let all = cf::plan(description, &self.shaping.decode);
         let kept: Vec<bool> = all.iter().map(|variable| self.keeps(&variable.name)).collect();
         self.check_required(&all, &kept)?;
         let omitted = description.omitted.iter().filter(|(name, reason)| !reason.is_empty() && self.keeps(name));
         let mut warnings: Vec<Warning> = omitted
-            .map(|(name, reason)| Warning::new("left_out", format!("{name} is left out because {reason}")))
+            .map(|(name, reason)| Warning::new(WarningKind::LeftOut, format!("{name} is left out because {reason}")))
             .collect();
         if !kept.contains(&true)
             && let Some(first) = warnings.first()

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytesize::ByteSize;
+use serde::{Deserialize, Serialize};
 
 use crate::cf::Planned;
 use crate::failure::{Failure, FailureKind};
@@ -10,6 +11,17 @@ use crate::failure::{Failure, FailureKind};
 const MAX_PARTS: u64 = 1_000_000;
 /// Arrow's lists count their values in 32 bits.
 const MAX_VALUES: u64 = i32::MAX as u64;
+
+/// A value for `read.split`: dimensions, each with its steps per row. It is shown as a recipe writes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Split(Box<[(String, u64)]>);
+
+impl std::fmt::Display for Split {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let entries: Vec<String> = self.0.iter().map(|(dimension, steps)| format!("{dimension}: {steps}")).collect();
+        write!(f, "{{{}}}", entries.join(", "))
+    }
+}
 
 struct Cut {
     dimension: String,
@@ -21,6 +33,7 @@ struct Cut {
 pub struct Slabs(Vec<Cut>);
 
 impl Slabs {
+    /// Applies `read.split`, and refuses a file whose rows would take more than `limit` bytes.
     pub fn new(variables: &[(usize, Planned)], split: &BTreeMap<String, u64>, limit: u64) -> Result<Self, Failure> {
         let mut cuts: Vec<Cut> = Vec::new();
         for (name, size) in variables.iter().flat_map(|(_, variable)| &variable.dimensions) {
@@ -45,6 +58,7 @@ impl Slabs {
         Ok(slabs)
     }
 
+    /// The number of rows.
     pub fn count(&self) -> u64 {
         self.0.iter().fold(1, |count, cut| count.saturating_mul(cut.size.div_ceil(cut.step).max(1)))
     }
@@ -99,11 +113,12 @@ impl Slabs {
         };
         let largest =
             variables.clone().max_by_key(|variable| self.bytes([*variable].into_iter())).expect("something is large");
-        let hint = match self.suggestion(variables, largest, limit) {
-            steps if steps.is_empty() => "raise `read.max_dataset_size`, or `read.drop` large variables".into(),
-            steps => format!("set `read.split: {{{}}}`, or raise `read.max_dataset_size`", steps.join(", ")),
+        let suggested_split = self.suggestion(variables, largest, limit);
+        let hint = match &suggested_split {
+            Some(split) => format!("set `read.split: {split}`, or raise `read.max_dataset_size`"),
+            None => "raise `read.max_dataset_size`, or `read.drop` large variables".into(),
         };
-        Err(Failure::new(FailureKind::TooLarge, message).hint(hint))
+        Err(Failure { suggested_split, ..Failure::new(FailureKind::TooLarge, message).hint(hint) })
     }
 
     /// Steps along the largest variable's outer dimensions that bring a row well under the limit.
@@ -112,7 +127,7 @@ impl Slabs {
         variables: impl Iterator<Item = &'a Planned> + Clone,
         largest: &Planned,
         limit: u64,
-    ) -> Vec<String> {
+    ) -> Option<Split> {
         let comfortable = (limit / 2).min(64 << 20);
         let mut trial = Self(Vec::new());
         for (name, size) in largest.dimensions.iter().filter(|(_, size)| *size > 1) {
@@ -123,9 +138,9 @@ impl Slabs {
                 cut.step /= 2;
             }
             if trial.bytes(variables.clone()) <= limit {
-                return trial.0.iter().map(|cut| format!("{}: {}", cut.dimension, cut.step)).collect();
+                return Some(Split(trial.0.into_iter().map(|cut| (cut.dimension, cut.step)).collect()));
             }
         }
-        Vec::new()
+        None
     }
 }

@@ -8,11 +8,13 @@ use ndkeep_plugin::{Type, abi};
 use crate::cf;
 use crate::dataset::stored::{Description, StoredVariable};
 use crate::dataset::{Attribute, Item};
-use crate::failure::{Failure, FailureKind, Warning};
+use crate::failure::{Failure, FailureKind};
+use crate::warning::{Warning, WarningKind};
 
 const MAX_VARIABLES: usize = 100_000;
 const MAX_RANK: usize = 64;
 
+/// Collects what a plugin says during one call.
 pub struct Listener {
     pub description: Description,
     pub failure: Option<Failure>,
@@ -144,8 +146,8 @@ unsafe extern "C" fn omit(context: *mut c_void, name: abi::Text, reason: abi::Te
 unsafe extern "C" fn warn(context: *mut c_void, owner: usize, message: abi::Text) {
     let (description, message) = unsafe { (&mut (*context.cast::<Listener>()).description, string(message)) };
     description.warnings.push(match description.variables.get(owner) {
-        Some(variable) => (Some(owner), Warning::new("left_out", format!("{}: {message}", variable.name))),
-        None => (None, Warning::new("left_out", message)),
+        Some(variable) => (Some(owner), Warning::new(WarningKind::LeftOut, format!("{}: {message}", variable.name))),
+        None => (None, Warning::new(WarningKind::LeftOut, message)),
     });
 }
 

@@ -21,6 +21,7 @@ static BUNDLED: [abi::Plugin; 3] = [
     function_table::<ndkeep_zarr::Zarr>(),
 ];
 
+/// A plugin, as `ndkeep plugins` lists it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct PluginInfo {
     pub name: String,
@@ -39,7 +40,7 @@ pub struct PluginError {
 pub struct Plugins(Vec<(PluginInfo, &'static abi::Plugin)>);
 
 impl Plugins {
-    /// The first plugin of a name wins, and the bundled ones come last.
+    /// Loads the libraries in these folders, and adds the bundled plugins. The first plugin of a name wins.
     pub fn load(folders: &[PathBuf]) -> Result<Self, PluginError> {
         let mut plugins = Self(Vec::new());
         for folder in folders {
@@ -60,6 +61,7 @@ impl Plugins {
         }
     }
 
+    /// Their names and origins.
     pub fn list(&self) -> Vec<PluginInfo> {
         self.0.iter().map(|(info, _)| info.clone()).collect()
     }

@@ -29,6 +29,7 @@ pub struct Input {
 }
 
 impl Input {
+    /// A file or folder on a disk. Of a file, the first bytes are read.
     pub fn local(path: &Path, is_folder: bool) -> std::io::Result<Self> {
         let mut head = Vec::with_capacity(HEAD_BYTES);
         if !is_folder {
@@ -37,10 +38,12 @@ impl Input {
         Ok(Self { path: CString::new(path.as_os_str().as_bytes())?, head, is_folder, store: None })
     }
 
+    /// A folder whose files are read through `store`.
     pub fn remote(name: &str, store: Arc<dyn FolderStore>) -> std::io::Result<Self> {
         Ok(Self { store: Some(Loan::of(store)), ..Self::local(name.as_ref(), true)? })
     }
 
+    /// Whether it is a file without a single byte.
     pub fn is_empty_file(&self) -> bool {
         !self.is_folder && self.head.is_empty()
     }
@@ -50,12 +53,14 @@ impl Input {
         abi::Source { path: self.path.as_ptr(), head: abi::Text::of(&self.head), store }
     }
 
+    /// Asks a plugin how strongly it claims this input; 0 is not at all.
     pub fn probe(&self, plugin: &abi::Plugin) -> u32 {
         // SAFETY: a function of a checked table, and a source that outlives the call.
         plugin.probe.map_or(0, |probe| unsafe { probe(&self.source()) })
     }
 }
 
+/// A file that a plugin has opened. Dropping this closes it.
 pub struct OpenFile<'a> {
     plugin: &'static abi::Plugin,
     handle: *mut c_void,
@@ -66,6 +71,7 @@ pub struct OpenFile<'a> {
 // SAFETY, for every call into the plugin: its table was checked to be complete when it was loaded, the handle
 // is the one that `open` returned, and the arguments outlive the call.
 impl<'a> OpenFile<'a> {
+    /// Has a plugin open the input.
     pub fn open(plugin: &'static abi::Plugin, input: &'a Input) -> Result<Self, Failure> {
         let open = plugin.open.expect("a complete table");
         match Listener::during(UTF_8, |host| unsafe { open(&input.source(), host) }) {
@@ -74,6 +80,7 @@ impl<'a> OpenFile<'a> {
         }
     }
 
+    /// Asks for the file's variables and attributes. It must come before any `read`.
     pub fn describe(&mut self, encoding: &'static Encoding) -> Result<Description, Failure> {
         let describe = self.plugin.describe.expect("a complete table");
         let (status, listener) = Listener::during(encoding, |host| unsafe { describe(self.handle, host) });
@@ -89,6 +96,7 @@ impl<'a> OpenFile<'a> {
         self.kinds[variable].width().is_none()
     }
 
+    /// Reads a slab of one variable as it is stored, and checks the array that the plugin gives.
     pub fn read(&mut self, variable: usize, slab: Slab) -> Result<ArrayRef, Failure> {
         let kind = arrow_type(self.kinds[variable]);
         if slab.is_empty() {

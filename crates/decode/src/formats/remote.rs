@@ -14,6 +14,7 @@ const FAILED: i32 = 1;
 
 static LENT: Mutex<BTreeMap<usize, Arc<dyn FolderStore>>> = Mutex::new(BTreeMap::new());
 
+/// The files of a folder, by their paths within it.
 pub trait FolderStore: Send + Sync {
     /// Every key with its size.
     fn keys(&self) -> Vec<(&str, u64)>;
@@ -25,6 +26,7 @@ pub trait FolderStore: Send + Sync {
 pub struct Loan(pub Box<abi::Store>);
 
 impl Loan {
+    /// Starts to lend a store.
     pub fn of(store: Arc<dyn FolderStore>) -> Self {
         static NEXT_NUMBER: AtomicUsize = AtomicUsize::new(1);
         let number = NEXT_NUMBER.fetch_add(1, Ordering::Relaxed);

@@ -3,9 +3,11 @@
 //! Only what a listing of the table's own folders shows is ever removed, and only files of Lance's kinds. So a
 //! table may share its folder, and no name in a manifest leads out of it.
 
+use std::sync::Arc;
+
 use chrono::{TimeDelta, Utc};
 use futures::StreamExt;
-use ndkeep_decode::failure::Warning;
+use ndkeep_decode::warning::{Warning, WarningKind};
 use object_store::{ObjectMeta, ObjectStoreExt};
 
 use super::usage::{Files, Used};
@@ -34,23 +36,24 @@ const RELEASED: &str = ".released";
 const REMOVALS_AT_ONCE: usize = 16;
 
 /// Removes files, goes on after a failure, and keeps count.
-pub struct Removals<'a> {
-    store: &'a Store,
-    rehearsing: bool,
+pub struct Removals {
+    store: Arc<Store>,
     pub count: u64,
     pub bytes: u64,
     failures: Vec<Error>,
 }
 
-impl<'a> Removals<'a> {
-    pub fn new(store: &'a Store, rehearsing: bool) -> Self {
-        Self { store, rehearsing, count: 0, bytes: 0, failures: Vec::new() }
+impl Removals {
+    /// Starts with nothing removed.
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self { store: store.clone(), count: 0, bytes: 0, failures: Vec::new() }
     }
 
+    /// Removes these files, several at once. One that is gone already is not counted.
     pub fn remove<'f>(&mut self, files: impl IntoIterator<Item = &'f ObjectMeta>) {
-        let (objects, rehearsing) = (&self.store.objects.inner, self.rehearsing);
-        let attempts = futures::stream::iter(files)
-            .map(|file| async move { (file, if rehearsing { Ok(()) } else { objects.delete(&file.location).await }) });
+        let objects = &self.store.objects.inner;
+        let attempts =
+            futures::stream::iter(files).map(|file| async move { (file, objects.delete(&file.location).await) });
         let attempts: Vec<_> = block_on(attempts.buffered(REMOVALS_AT_ONCE).collect());
         for (file, outcome) in attempts {
             match outcome {
@@ -66,7 +69,8 @@ impl<'a> Removals<'a> {
         }
     }
 
-    pub fn failure(self) -> Option<Error> {
+    /// One error for all files that could not be removed, if there are any.
+    pub fn into_failure(self) -> Option<Error> {
         let count = self.failures.len();
         let mut first = self.failures.into_iter().next()?;
         first
@@ -76,21 +80,31 @@ impl<'a> Removals<'a> {
     }
 }
 
-pub struct Sweep<'a> {
-    store: &'a Store,
-    dead: &'a [Lease],
-    /// Files that a version has used. No writer at work owns one, so they need not wait.
+/// Finds and removes the files that a table no longer needs.
+pub struct Sweep {
+    store: Arc<Store>,
+    /// The writers that are known to be dead. Their files need not wait.
+    pub dead_writers: Vec<Lease>,
+    /// Files that a removed version has used. No writer at work owns one, so they need not wait either.
     released: Files,
     /// The lists of such files that other cleanups have written.
     lists: Vec<ObjectMeta>,
 }
 
-impl<'a> Sweep<'a> {
-    pub fn new(store: &'a Store, dead: &'a [Lease]) -> Result<Self> {
-        let mut sweep = Self { store, dead, released: Files::new(), lists: Vec::new() };
+/// Which of Lance's files, and their spares, can go.
+pub enum Leftovers {
+    Files(Vec<ObjectMeta>),
+    /// It cannot be known, for the reason in this warning.
+    Unknown(Warning),
+}
+
+impl Sweep {
+    /// Picks up the work that killed cleanups have written down.
+    pub fn new(store: &Arc<Store>, dead_writers: Vec<Lease>) -> Result<Self> {
+        let mut sweep = Self { store: store.clone(), dead_writers, released: Files::new(), lists: Vec::new() };
         for file in store.list_children(WRITERS)? {
             let Some(name) = file.location.filename().filter(|name| name.ends_with(RELEASED)) else { continue };
-            let list = store.read_own_checked(&format!("writers/{name}")).unwrap_or_default();
+            let list = store.read_checked_side_file(&format!("writers/{name}")).unwrap_or_default();
             let paths: Vec<String> = serde_json::from_slice(&list).unwrap_or_default();
             sweep.released.extend(paths.iter().map(|path| path.as_str().into()));
             sweep.lists.push(file);
@@ -103,49 +117,61 @@ impl<'a> Sweep<'a> {
     }
 
     /// Writes down the files of the versions that are about to go. Without that, a kill makes them wait a week.
-    pub fn announce(&self, files: &Files) {
-        let _ = self.store.write_own_checked(&Self::own_list(), serde_json::to_vec(files).expect("plain data"));
+    pub fn write_down(&self, files: &Files) {
+        let _ = self.store.write_checked_side_file(&Self::own_list(), serde_json::to_vec(files).expect("plain data"));
     }
 
+    /// Takes note that the versions which used these files are gone.
     pub fn release(&mut self, files: Files) {
         self.released.extend(files);
     }
 
-    /// `used` is `None` where no table has been committed. Then only what killed writers left is removed.
-    pub fn run(self, used: Option<Used>, removals: &mut Removals) -> Result<Vec<Warning>> {
-        if let Some(manifest) = used.as_ref().and_then(|used| used.damaged.as_ref()) {
+    /// Lists the files that no version uses, and that no writer at work can be about to commit.
+    ///
+    /// `used` is `None` where no table has been committed. Then only what killed writers left can go.
+    pub fn find_leftovers(&self, used: Option<Used>) -> Result<Leftovers> {
+        let has_table = used.is_some();
+        let used = used.unwrap_or_default();
+        if let Some(manifest) = &used.damaged {
             let message = format!(
                 "no file is freed while the manifest {manifest} is damaged, as it may use any; \
                  it goes when its version is old enough, and has no tag or branch"
             );
-            return Ok(vec![Warning::new("damaged", message)]);
+            return Ok(Leftovers::Unknown(Warning::new(WarningKind::Damaged, message)));
         }
-        let has_table = used.is_some();
-        let used = used.unwrap_or_default();
         let abandoned_before = Utc::now() - TimeDelta::days(WRITER_TRUSTED_DAYS);
-        let mut unused = self.lance_files()?;
-        unused.retain(|(path, file)| {
-            let is_abandoned = self.is_of_the_dead(file) || has_table && file.last_modified < abandoned_before;
-            !used.files.contains(path.as_str()) && (self.released.contains(path.as_str()) || is_abandoned)
-        });
-        for some in unused.chunks(4 * REMOVALS_AT_ONCE) {
+        let mut leftovers = Vec::new();
+        for (path, file) in self.lance_files()? {
+            let is_abandoned = self.is_of_dead_writer(&file) || has_table && file.last_modified < abandoned_before;
+            let is_released = self.released.contains(path.as_str());
+            if !used.files.contains(path.as_str()) && (is_released || is_abandoned) {
+                leftovers.push(file);
+            }
+        }
+        Ok(Leftovers::Files(leftovers))
+    }
+
+    /// Removes the leftovers, and then the side files that have aged out.
+    pub fn remove(&self, leftovers: &[ObjectMeta], removals: &mut Removals) -> Result<()> {
+        for some in leftovers.chunks(4 * REMOVALS_AT_ONCE) {
             check_interrupt()?;
-            removals.remove(some.iter().map(|(_, file)| file));
+            removals.remove(some);
             stage("files-removed");
         }
         removals.remove(&self.aged_files());
-        if !removals.rehearsing && removals.failures.is_empty() {
+        if removals.failures.is_empty() {
             self.tidy_up()?;
         }
-        Ok(Vec::new())
+        Ok(())
     }
 
-    fn is_of_the_dead(&self, file: &ObjectMeta) -> bool {
+    fn is_of_dead_writer(&self, file: &ObjectMeta) -> bool {
         let name = file.location.filename().unwrap_or_default();
-        self.dead.iter().any(|lease| name.starts_with(&lease.id))
+        self.dead_writers.iter().any(|lease| name.starts_with(&lease.id))
     }
 
-    /// Each with the path by which a version would use it. A spare goes with its file.
+    /// Lists Lance's files and their spares, each with the path by which a version would use it. A spare has that of
+    /// its file.
     fn lance_files(&self) -> Result<Vec<(String, ObjectMeta)>> {
         let mut files = Vec::new();
         for (folder, extensions) in LANCE_FOLDERS {
@@ -171,14 +197,14 @@ impl<'a> Sweep<'a> {
     }
 
     /// What has been in our own folders for too long, and the scratch files of dead writers.
-    fn aged_files(&self) -> Vec<ObjectMeta> {
+    pub fn aged_files(&self) -> Vec<ObjectMeta> {
         let mut aged = Vec::new();
         for (folder, days) in AGED_FOLDERS {
             let is_old = |file: &ObjectMeta| file.last_modified < Utc::now() - TimeDelta::days(days);
             let is_of = |file: &ObjectMeta, writer: &str| folder == WRITERS && file.location.as_ref().contains(writer);
             let is_scratch = |file: &ObjectMeta| {
                 let is_needed = matches!(file.location.extension(), Some("lock" | "released"));
-                !is_needed && self.dead.iter().any(|lease| is_of(file, &lease.id))
+                !is_needed && self.dead_writers.iter().any(|lease| is_of(file, &lease.id))
             };
             // Another writer may remove its folder while it is listed.
             let files = self.store.list(folder).unwrap_or_default().into_iter();
@@ -189,11 +215,11 @@ impl<'a> Sweep<'a> {
 
     /// Forgets the dead writers and the lists, now that their files are gone.
     fn tidy_up(&self) -> Result<()> {
-        self.store.remove(&self.store.path(&format!("_ndkeep/{}", Self::own_list())))?;
+        self.store.remove_side_file(&Self::own_list())?;
         for list in &self.lists {
             self.store.remove(&list.location)?;
         }
-        self.dead.iter().for_each(Lease::remove);
+        self.dead_writers.iter().for_each(Lease::remove);
         Ok(())
     }
 }

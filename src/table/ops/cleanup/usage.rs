@@ -28,14 +28,15 @@ struct Version {
     files: Option<Vec<Arc<str>>>,
 }
 
-/// Reads each manifest once, however often it is listed.
-pub struct Usage<'a> {
-    store: &'a Store,
+/// Knows which files each version uses. It reads each manifest once, however often that is listed.
+pub struct Usage {
+    store: Arc<Store>,
     versions: HashMap<Path, Version>,
     /// Versions share most of their files, so they share the names too.
     names: Files,
 }
 
+/// The files that must stay.
 #[derive(Default)]
 pub struct Used {
     pub files: Files,
@@ -43,17 +44,18 @@ pub struct Used {
     pub damaged: Option<Path>,
 }
 
-impl<'a> Usage<'a> {
-    pub fn new(store: &'a Store) -> Self {
-        Self { store, versions: HashMap::new(), names: Files::new() }
+impl Usage {
+    /// Starts with no manifest read.
+    pub fn new(store: &Arc<Store>) -> Self {
+        Self { store: store.clone(), versions: HashMap::new(), names: Files::new() }
     }
 
-    /// Returns false when one of the manifests has gone since it was listed.
+    /// Reads those of the manifests that are new. Returns false when one of them has gone since it was listed.
     pub fn read<'f>(&mut self, manifests: impl IntoIterator<Item = &'f ObjectMeta>) -> Result<bool> {
         let is_new = |file: &&ObjectMeta| self.versions.get(&file.location).is_none_or(|known| known.file != **file);
         let unread: Vec<&ObjectMeta> = manifests.into_iter().filter(is_new).collect();
         let mut are_all_there = true;
-        self.store.for_each_manifest(unread, |file, reading| {
+        self.store.clone().for_each_manifest(unread, |file, reading| {
             let (time, files) = match reading {
                 Reading::Sound(contents) => (contents.manifest.timestamp(), Some(self.files_in(&contents)?)),
                 Reading::Damaged(_) => (file.last_modified, None),

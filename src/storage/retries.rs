@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder, Retryable};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use lance_io::object_store::WrappingObjectStore;
@@ -13,34 +14,29 @@ use object_store::{
     PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
 };
 
-const RETRIES: u32 = 4;
+use super::errors::is_cut_short;
 
-/// Waits before the next attempt, if there should be one.
-async fn backs_off(error: &Error, attempt: u32) -> bool {
-    let is_worth_it = attempt < RETRIES && matches!(error, Error::Generic { .. }) && error.to_string().contains("body");
-    if is_worth_it {
-        tokio::time::sleep(Duration::from_millis(100 << attempt)).await;
-    }
-    is_worth_it
+/// The pauses before each further attempt: 0.1, 0.2, 0.4 and 0.8 s.
+fn pauses() -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_max_times(4)
+}
+
+fn log_retry(error: &Error, pause: Duration) {
+    tracing::info!("a reply was cut short, so the request is repeated in {:.1} s: {error}", pause.as_secs_f64());
 }
 
 /// Repeats a request whose body is cut short.
-pub async fn patiently<T, F: Future<Output = Result<T>>>(request: impl Fn() -> F) -> Result<T> {
-    let mut attempt = 0;
-    loop {
-        match request().await {
-            Err(error) if backs_off(&error, attempt).await => attempt += 1,
-            settled => return settled,
-        }
-    }
+pub async fn with_retries<T, F: Future<Output = Result<T>>>(request: impl Fn() -> F) -> Result<T> {
+    request.retry(pauses()).when(is_cut_short).notify(log_retry).await
 }
 
+/// Has Lance wrap each store that it connects to in [`Retrying`].
 #[derive(Debug)]
-pub struct Patience;
+pub struct AddRetries;
 
-impl WrappingObjectStore for Patience {
+impl WrappingObjectStore for AddRetries {
     fn wrap(&self, _: &str, original: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {
-        Arc::new(Patient(original))
+        Arc::new(Retrying(original))
     }
 
     fn wrap_paginated(&self, _: &str, _: Arc<dyn PaginatedListStore>) -> Option<Arc<dyn PaginatedListStore>> {
@@ -48,41 +44,49 @@ impl WrappingObjectStore for Patience {
     }
 }
 
+/// A store whose listings go on after a reply that was cut short.
 #[derive(Debug)]
-struct Patient(Arc<dyn ObjectStore>);
+struct Retrying(Arc<dyn ObjectStore>);
 
-impl Patient {
+impl Retrying {
     /// Keys come in order, so a listing can go on after the last one that arrived.
     fn resuming(&self, prefix: Option<&Path>, offset: Option<Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        let (store, prefix) = (self.0.clone(), prefix.cloned());
-        let start = move |last: &Option<Path>| match last {
+        let store = self.0.clone();
+        let prefix = prefix.cloned();
+        let list_after = move |last: &Option<Path>| match last {
             Some(last) => store.list_with_offset(prefix.as_ref(), last),
             None => store.list(prefix.as_ref()),
         };
-        let objects = futures::stream::unfold((start(&offset), offset, start), |(mut rest, last, start)| async move {
-            let mut attempt = 0;
+        let state = (list_after(&offset), offset, list_after);
+        let objects = futures::stream::unfold(state, |(mut rest, last, list_after)| async move {
+            let mut pauses = pauses().build();
             loop {
-                match rest.next().await? {
-                    Err(error) if backs_off(&error, attempt).await => (rest, attempt) = (start(&last), attempt + 1),
-                    found => {
-                        let last = found.as_ref().ok().map(|object| object.location.clone()).or(last);
-                        return Some((found, (rest, last, start)));
-                    }
+                let found = rest.next().await?;
+                if let Err(error) = &found
+                    && is_cut_short(error)
+                    && let Some(pause) = pauses.next()
+                {
+                    log_retry(error, pause);
+                    tokio::time::sleep(pause).await;
+                    rest = list_after(&last);
+                    continue;
                 }
+                let last = found.as_ref().ok().map(|object| object.location.clone()).or(last);
+                return Some((found, (rest, last, list_after)));
             }
         });
         objects.fuse().boxed()
     }
 }
 
-impl std::fmt::Display for Patient {
+impl std::fmt::Display for Retrying {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         std::fmt::Display::fmt(&self.0, f)
     }
 }
 
 #[async_trait::async_trait]
-impl ObjectStore for Patient {
+impl ObjectStore for Retrying {
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
         self.resuming(prefix, None)
     }
@@ -92,7 +96,7 @@ impl ObjectStore for Patient {
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        patiently(|| self.0.list_with_delimiter(prefix)).await
+        with_retries(|| self.0.list_with_delimiter(prefix)).await
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {

@@ -1,7 +1,7 @@
 //! Points as CSV.
 
 use std::fmt::Write as _;
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 
 use arrow::array::{Array, AsArray};
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -11,8 +11,8 @@ use crate::error::{Error, Result};
 use crate::query::{Points, is_mixed};
 use crate::report::text::printable;
 
-pub fn write(points: &Points, out: &mut impl Write) -> Result<()> {
-    let on_terminal = std::io::stdout().is_terminal();
+/// Writes a header and a line for each point. `on_terminal` spells out control characters.
+pub fn write(points: &Points, on_terminal: bool, out: &mut impl Write) -> Result<()> {
     let put_text = |text: &str, cell: &mut String| {
         // A spreadsheet would take these for a formula.
         if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) {

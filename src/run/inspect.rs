@@ -1,0 +1,70 @@
+//! `inspect`: reads one file as a run would, and stores nothing.
+
+use ndkeep_decode::dataset::Dataset;
+use ndkeep_decode::failure::Failure;
+use ndkeep_decode::warning::Warning;
+
+use crate::error::{Error, Result};
+use crate::recipe::{Load, Read, Recipe};
+use crate::sources::{Archive, Search, SourceFile};
+use crate::workers::{Ending, Event, Pool};
+
+/// A file as it would be stored.
+pub struct Inspection {
+    /// The name of the plugin that has read it.
+    pub format: String,
+    pub key: String,
+    pub rank: i64,
+    /// How many rows it would take.
+    pub rows: usize,
+    pub first_row: Dataset,
+    pub warnings: Vec<Warning>,
+}
+
+impl Inspection {
+    /// Reads the file at an absolute path or URI. Errors call it `shown_name`.
+    ///
+    /// With a recipe, it gets the `read` options of the step that takes it, or else those of the first.
+    pub fn of(
+        location: String,
+        shown_name: &str,
+        archive: &Archive,
+        recipe: Option<&Recipe>,
+        pool: &mut Pool,
+    ) -> Result<Self> {
+        let file = archive.list(&Search { paths: &[location], ..Search::default() })?.files.remove(0);
+        let read = read_options(&file, archive, recipe);
+        let as_error = |failure: Failure| {
+            Error::stopped(format!("{shown_name}: {}: {}", failure.kind, failure.message)).hint(failure.hint)
+        };
+
+        let mut first_row = None;
+        let mut rows = 0;
+        let mut last_ending = None;
+        pool.read_files(archive, &[&file], &read, |_, event| {
+            match event {
+                Event::Part(part) => {
+                    first_row.get_or_insert(part.dataset);
+                    rows += 1;
+                }
+                Event::End { ending, .. } => last_ending = Some(ending),
+            }
+            Ok(())
+        })?;
+
+        match (first_row, last_ending) {
+            (Some(first_row), Some(Ending::Done { format, warnings, .. })) => {
+                let (key, rank) = read.identify(&file.path, file.name()).map_err(as_error)?;
+                Ok(Self { format, key, rank, rows, first_row, warnings })
+            }
+            (_, Some(Ending::Failed(failure))) => Err(as_error(failure)),
+            _ => Err(Error::stopped(format!("{shown_name} changed while it was read")).hint("try again")),
+        }
+    }
+}
+
+fn read_options(file: &SourceFile, archive: &Archive, recipe: Option<&Recipe>) -> Read {
+    let loads: Vec<&Load> = recipe.into_iter().flat_map(Recipe::loading_steps).map(|(_, load)| load).collect();
+    let taker = loads.iter().find(|load| load.covers(&file.path, archive));
+    taker.or(loads.first()).map_or_else(Read::default, |load| load.read.clone())
+}
