@@ -14,6 +14,7 @@ fn column_types(site: &Site) -> Vec<Value> {
     site.info()["variables"].as_array().unwrap().iter().map(|variable| variable["type"].clone()).collect()
 }
 
+/// Which type each rule chooses is tested beside the `Fitter`. These are the cases that cast or read stored values.
 #[test]
 fn each_rule_keeps_every_value() {
     const FAILS: &[&str] = &[];
@@ -21,14 +22,12 @@ fn each_rule_keeps_every_value() {
         ("exact", ("double", "1.5"), ("float", "2.5"), FAILS),
         ("safe", ("double", "1.5"), ("float", "2.5"), &["float64"]),
         ("safe", ("short", "1"), ("int", "2"), &["int16"]),
-        ("safe", ("short", "1"), ("int", "70000"), FAILS),
         ("widen", ("short", "1"), ("int", "70000"), &["int32"]),
         ("widen", ("float", "1.5"), ("double", "0.1"), &["float64"]),
         ("widen", ("int", "16777217"), ("float", "2.5"), &["float64"]),
         ("widen", ("ubyte", "200"), ("byte", "-1"), &["int16"]),
         ("widen", ("int64", "3"), ("double", "2.5"), &["float64"]),
         ("widen", ("int64", "9007199254740993"), ("double", "2.5"), FAILS),
-        ("widen", ("int", "1"), ("string", "\"a\""), FAILS),
         ("rescue", ("int", "1"), ("string", "\"a\""), &["int32", "utf8"]),
         ("rescue", ("int64", "9007199254740993"), ("double", "2.5"), &["int64", "float64"]),
     ] {

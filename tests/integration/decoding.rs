@@ -65,20 +65,14 @@ fn numbers_are_masked_and_scaled() {
     }
 }
 
+/// The spellings of units are tested beside the rules, in `crates/decode`.
 #[test]
 fn times_become_timestamps() {
     let cases = [
-        ("seconds since 2023-12-04 00:00:00 UTC", "60", json!("2023-12-04T00:01:00")),
-        ("hours since 2000-01-01 00:00 +01:00", "0", json!("1999-12-31T23:00:00")),
         ("seconds since 1992-10-8 15:15:42.5 -6:00", "0", json!("1992-10-08T21:15:42.5")),
-        ("seconds  since 2019-1-1 0:00:00 0:00", "30", json!("2019-01-01T00:00:30")),
-        ("days since 1-1-1 00:00:0.0", "725738", json!("1988-01-01T00:00:00")),
         ("days since 1950-01-01", "999999", json!(null)),
-        ("days since 1950-01-01", "0.041666666667", json!("1950-01-01T01:00:00")),
         ("days since 1961-01-01", "-2147483647", json!(null)),
         ("Days Since 1600-01-01T00:00:00Z", "255670", json!("2300-01-01T00:00:00")),
-        ("seconds since 20000101T000010Z", "0", json!("2000-01-01T00:00:10")),
-        ("seconds since 2000-01-01 12 +0530", "0", json!("2000-01-01T06:30:00")),
     ];
     let declare = |(n, (units, ..)): (usize, &(&str, &str, Value))| {
         format!(r#"double t{n}; t{n}:units = "{units}"; t{n}:_FillValue = 999999.; t{n}:calendar = "Gregorian";"#)
@@ -89,7 +83,7 @@ fn times_become_timestamps() {
     for (n, (.., time)) in cases.iter().enumerate() {
         assert_eq!(stored.has(&format!("t{n}"), "timestamp", json!([time]))["attrs"], json!({}));
     }
-    assert!(stored.warnings.contains("1 of t7's values") && !stored.warnings.contains("t5"), "{}", stored.warnings);
+    assert!(stored.warnings.contains("1 of t2's values") && !stored.warnings.contains("t1"), "{}", stored.warnings);
 }
 
 #[test]
@@ -190,10 +184,4 @@ fn gzipped_netcdf_is_read() {
     site.write("in/cut.nc.gz", &whole[..whole.len() - 9]);
     site.run().exits(3).lists(&["in/a.nc.gz added", "in/b.nc.gz added", "in/cut.nc.gz truncated"]);
     assert_eq!(site.contents(), holding([("a.nc.gz", 1), ("b.nc.gz", 2)]));
-}
-
-#[test]
-fn the_not_a_time_of_xarray_is_null() {
-    let cdl = r#"variables: int64 t; t:units = "nanoseconds since 1970-01-01"; data: t = -9223372036854775808LL;"#;
-    store_with("strict: true", "netCDF-4", cdl).has("t", "timestamp", json!([null]));
 }

@@ -6,6 +6,8 @@ mod crashes;
 mod decoding;
 mod done_list;
 mod failures;
+mod layers;
+mod log;
 mod model;
 mod plan;
 mod plugins;

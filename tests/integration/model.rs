@@ -10,7 +10,7 @@ use crate::support::*;
 const RECIPE: &str = "read: {key: '{{ file.name[0] }}', rank: '{{ file.name[1] }}'}
 steps:
   - ingest: {files: 'in/*', commit_every: 2}
-  - sync: {files: 'in/*'}
+  - sync: {files: 'in/*', max_removed: 1}
   - correct: {files: 'fix/*', optional: true}
   - compact
   - check: {min_datasets: 0}
@@ -22,7 +22,11 @@ enum Action {
     /// Without a mark, the file is broken.
     Put(Path, Option<i64>),
     Remove(Path),
+    /// Empties `in`, and runs a `sync`.
+    Unmount,
     Step(&'static str),
+    /// The only step that passes the brake.
+    ForcedSync,
     /// These two take one of the versions that `history` offers.
     Restore(Index),
     Tag(Index),
@@ -69,9 +73,19 @@ impl Model {
                 }
             }
         }
-        if policy == "sync" {
-            self.rows.retain(|key, (own, _)| own.0 != "in" || self.files.keys().any(|path| path.1 == *key));
+    }
+
+    /// The last part of a `sync`. Returns false if the brake holds.
+    fn remove_gone(&mut self, force: bool) -> bool {
+        let mut kept = self.rows.clone();
+        kept.retain(|key, (own, _)| own.0 != "in" || self.files.keys().any(|path| path.1 == *key));
+        let has_files = self.files.keys().any(|path| path.0 == "in");
+        let allowed = if has_files { 1 } else { 0 };
+        let passes = force || self.rows.len() - kept.len() <= allowed;
+        if passes {
+            self.rows = kept;
         }
+        passes
     }
 
     fn rebuilt(&self) -> Rows {
@@ -101,6 +115,7 @@ fn action() -> impl Strategy<Value = Action> {
     prop_oneof![
         5 => (path(), proptest::option::weighted(0.8, select(&[1, 2, 3, 70_000][..]))).prop_map(|(path, mark)| Action::Put(path, mark)),
         3 => path().prop_map(Action::Remove),
+        1 => prop_oneof![Just(Action::Unmount), Just(Action::ForcedSync)],
         4 => select(steps).prop_map(Action::Step),
         3 => prop_oneof![
             any::<Index>().prop_map(Action::Restore),
@@ -120,6 +135,8 @@ fn contents_of(rows: &Rows) -> BTreeMap<String, i64> {
 struct Game {
     site: Site,
     model: Model,
+    /// How often the brake has held.
+    brakes: usize,
 }
 
 impl Game {
@@ -138,16 +155,14 @@ impl Game {
             Action::Remove(path) => {
                 return model.files.remove(&path).into_iter().for_each(|_| site.remove(&text(path)));
             }
-            Action::Step(step) => {
-                let outcome = site.run_with(&["--only", step, "--force"]);
-                assert!(matches!(outcome.code, Some(0 | 3)), "{outcome:?}");
-                if ["ingest", "sync", "correct"].contains(&step) {
-                    model.load(step);
+            Action::Unmount => {
+                for (path, _) in model.files.extract_if(.., |path, _| path.0 == "in") {
+                    site.remove(&text(path));
                 }
-                if outcome.json()["version_after"].is_null() {
-                    return assert_eq!(model.rows, Rows::new());
-                }
+                return self.play(Action::Step("sync"));
             }
+            Action::Step(step) => return self.run_step(step, false),
+            Action::ForcedSync => return self.run_step("sync", true),
             _ if model.versions.is_empty() => return,
             Action::Restore(choice) => {
                 let version = self.offered_version(choice);
@@ -168,6 +183,31 @@ impl Game {
             Action::Flip(file, bit) => self.flip(file, bit),
         }
         self.check(&action);
+    }
+
+    fn run_step(&mut self, step: &'static str, force: bool) {
+        let mut arguments = vec!["--only", step];
+        arguments.extend(force.then_some("--force"));
+        let reads_files = ["ingest", "sync", "correct"].contains(&step);
+        let plan = reads_files
+            .then(|| self.site.ndkeep(&[&["plan", "recipe.yaml", "--read", "--json"], &arguments[..]].concat()));
+        let outcome = self.site.run_with(&arguments);
+        if let Some(plan) = plan {
+            assert_eq!((plan.code, plan.files()), (outcome.code, outcome.files()), "the plan and the run differ");
+            self.model.load(step);
+        }
+        if step == "sync" && !self.model.remove_gone(force) {
+            assert_eq!(outcome.code, Some(1), "{outcome:?}");
+            assert!(outcome.stdout.contains("nothing was removed"), "{outcome:?}");
+            self.brakes += 1;
+        } else {
+            assert!(matches!(outcome.code, Some(0 | 3)), "{outcome:?}");
+        }
+        if outcome.json()["version_after"].is_null() {
+            assert_eq!(self.model.rows, Rows::new());
+        } else {
+            self.check(&Action::Step(step));
+        }
     }
 
     fn offered_version(&self, choice: Index) -> u64 {
@@ -224,10 +264,13 @@ impl Game {
 
 #[test]
 fn the_table_follows_the_model() {
+    let brakes = std::cell::Cell::new(0);
     let play = |actions: Vec<Action>| {
-        let mut game = Game { site: Site::new(RECIPE), model: Model::default() };
+        let mut game = Game { site: Site::new(RECIPE), model: Model::default(), brakes: 0 };
         actions.into_iter().for_each(|action| game.play(action));
+        brakes.set(brakes.get() + game.brakes);
         Ok(())
     };
     seeded(10).run(&proptest::collection::vec(action(), 55), play).unwrap();
+    assert!(brakes.get() >= 5, "the brake held only {} times", brakes.get());
 }

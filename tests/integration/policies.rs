@@ -6,14 +6,11 @@ use crate::support::*;
 const RANKED: &str = "read: {key: '{{ file.name[2:] }}', rank: '{{ file.name[0] }}'}";
 const DAILY: &str = "steps: [ingest: {files: 'in/*'}, correct: {files: 'fix/*', optional: true}]";
 
+/// The whole policy table is tested beside `policy::judge`. These are the lines on which the policies differ.
 #[test]
-fn each_line_of_the_policy_table_holds() {
+fn the_table_ends_up_as_each_policy_says() {
     // What stored `old/2-a.nc` with the mark 1; the file that comes; what the three policies say.
     for (first, name, mark, outcomes) in [
-        ("ingest", "2-b.nc", 5, ["added"; 3]),
-        ("ingest", "3-a.nc", 5, ["replaced"; 3]),
-        ("ingest", "2-a.nc", 1, ["unchanged"; 3]),
-        ("ingest", "1-a.nc", 5, ["superseded"; 3]),
         ("correct", "2-a.nc", 5, ["superseded", "replaced", "superseded"]),
         ("ingest", "2-a.nc", 5, ["changed", "replaced", "replaced"]),
     ] {
@@ -23,15 +20,13 @@ fn each_line_of_the_policy_table_holds() {
             site.run().exits(0);
             site.profile(&format!("in/{name}"), mark);
             site.recipe(&format!("{RANKED}\nsteps: [{policy}: {{files: 'in/*'}}]"));
-            let listed = Vec::from_iter((outcome != "unchanged").then(|| format!("in/{name} {outcome}")));
-            assert_eq!(site.run().files(), listed, "{policy} after {first}");
+            assert_eq!(site.run().files(), [format!("in/{name} {outcome}")], "{policy} after {first}");
             let expected = match outcome {
-                "added" => holding([("2-a.nc", 1), (name, mark)]),
                 "replaced" => holding([(name, mark)]),
                 _ => holding([("2-a.nc", 1)]),
             };
             assert_eq!(site.contents(), expected, "{policy} after {first}");
-            site.run_idle();
+            site.run_idle(if outcome == "changed" { 3 } else { 0 });
         }
     }
 }
@@ -43,12 +38,12 @@ fn a_second_run_makes_no_version_even_when_every_time_has_changed() {
     site.profile("in/b.nc", 2);
     site.profile("fix/a.nc", 3);
     site.run().exits(0).lists(&["in/a.nc added", "in/b.nc added", "fix/a.nc replaced"]);
-    site.run_idle().exits(0).lists(&["in/a.nc superseded"]);
+    site.run_idle(0).lists(&["in/a.nc superseded"]);
     ["in/a.nc", "in/b.nc", "fix/a.nc"].iter().for_each(|path| site.set_age(path, DAY));
-    site.run_idle().exits(0).says("comparing");
-    site.run_idle().exits(0).omits("comparing");
+    site.run_idle(0).says("comparing");
+    site.run_idle(0).omits("comparing");
     site.files("t.lance/_ndkeep/digests").iter().for_each(|cache| site.write(cache, "junk"));
-    site.run_idle().exits(0).says("comparing");
+    site.run_idle(0).says("comparing");
     assert_eq!(site.contents(), holding([("a.nc", 3), ("b.nc", 2)]));
 }
 
@@ -65,7 +60,7 @@ fn a_replacement_is_one_version() {
 fn a_broken_correction_leaves_the_old_dataset() {
     let site = Site::loaded(DAILY, [("a.nc", 1)]);
     site.write("fix/a.nc", &site.read("in/a.nc")[..60]);
-    site.run_idle().exits(3).lists(&["fix/a.nc truncated"]);
+    site.run_idle(3).lists(&["fix/a.nc truncated"]);
     assert_eq!(site.contents(), holding([("a.nc", 1)]));
     site.profile("fix/a.nc", 2);
     site.run().exits(0).lists(&["fix/a.nc replaced"]);
@@ -78,7 +73,7 @@ fn the_last_of_several_corrections_wins_also_under_only() {
     site.profile("fix/a.nc", 2);
     site.run().exits(0).lists(&["in/a.nc superseded", "fix/a.nc added"]);
     site.run_with(&["--only", "first"]).exits(0).lists(&["in/a.nc superseded"]);
-    site.run_idle();
+    site.run_idle(0);
     assert_eq!(site.contents(), holding([("a.nc", 2)]));
 }
 
@@ -89,7 +84,7 @@ fn the_highest_rank_is_taken_and_the_next_only_if_the_table_lacks_the_key() {
     site.profile("in/2-a.nc", 2);
     site.write("in/3-a.nc", "");
     site.run().exits(3).lists(&["in/1-a.nc superseded", "in/2-a.nc added", "in/3-a.nc unknown_format"]);
-    site.run_idle().exits(3);
+    site.run_idle(3);
     assert_eq!(site.contents(), holding([("2-a.nc", 2)]));
 }
 
@@ -103,7 +98,7 @@ fn files_that_tie_fail_unless_they_are_copies() {
         .exits(3)
         .lists(&["in/x/a.nc duplicate_key", "in/x/b.nc added", "in/y/a.nc duplicate_key", "in/y/b.nc superseded"])
         .says("the same key and rank as in/y/a.nc");
-    site.run_idle();
+    site.run_idle(3);
 }
 
 #[test]
@@ -113,16 +108,16 @@ fn an_original_that_is_newer_than_its_correction_gets_a_warning() {
     site.set_age("fix/a.nc", DAY);
     site.run().exits(0);
     site.profile("in/a.nc", 1);
-    site.run_idle().exits(0).lists(&["in/a.nc superseded"]).says("newer_than_correction");
+    site.run_idle(0).lists(&["in/a.nc superseded"]).says("newer_than_correction");
 }
 
 #[test]
 fn a_changed_key_stops_the_run() {
     let site = Site::loaded(INGEST, [("a.nc", 1)]);
     site.recipe(&format!("read: {{key: '{{{{ file.stem }}}}'}}\n{INGEST}"));
-    site.run_idle().exits(1).says("--rebuild");
+    site.run_idle(1).says("--rebuild");
     site.run_with(&["--rebuild"]).exits(0);
-    site.run_idle().exits(0);
+    site.run_idle(0);
     assert_eq!(site.contents(), holding([("a.nc", 1)]));
 }
 

@@ -57,9 +57,9 @@ fn a_run_warns_when_rows_were_read_with_other_options() {
     let site = site_reading("drop: t");
     site.run().exits(0);
     site.recipe(&format!("read: {{drop: t, timeout: 1h}}\n{INGEST}"));
-    site.run_idle().omits("options_changed");
+    site.run_idle(0).omits("options_changed");
     site.recipe(INGEST);
-    site.run_idle().exits(0).says("options_changed");
+    site.run_idle(0).says("options_changed");
 }
 
 #[test]

@@ -18,7 +18,7 @@ steps: [ingest: {files: 'in/*'}, correct: {files: 'fix/*'}, check: {min_datasets
     rebuild.resume().exits(0);
     assert_eq!((site.versions(), site.contents()), (vec![1, 2], holding([("a.nc", 3), ("b.nc", 4)])));
     assert_eq!(site.names(&["--version", "new", "--filter", "__global_attrs__.edition = 2"]).len(), 2);
-    site.run_idle().exits(0).omits("options_changed");
+    site.run_idle(0).omits("options_changed");
     assert_eq!(site.files("t.lance/_ndkeep/writers").len(), 0);
     site.on_table("restore", &["1"]).exits(0);
     assert_eq!(site.contents(), holding([("a.nc", 1), ("b.nc", 2)]));

@@ -90,7 +90,7 @@ fn a_recipe_may_be_saved_as_editors_save_it() {
     let utf16: Vec<u8> = format!("\u{feff}{windows}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     for bytes in [format!("\u{feff}{windows}").into_bytes(), utf16, format!("---\n{windows}...\n").into_bytes()] {
         site.write("recipe.yaml", bytes);
-        assert_eq!(site.run_idle().exits(0).json()["steps"][0]["counts"]["unchanged"], 1);
+        assert_eq!(site.run_idle(0).json()["steps"][0]["counts"]["unchanged"], 1);
     }
     site.write("recipe.yaml", b"version: 1\n# caf\xe9\n");
     site.run().exits(2).says("recipe.yaml:2: this is not UTF-8");

@@ -90,7 +90,7 @@ fn repair_reads_only_the_datasets_of_a_lost_file_and_names_those_that_are_gone()
     let versions = site.versions();
     repair(&site, &[]).exits(0).says("Read 0 dataset(s) again");
     assert_eq!(site.versions(), versions);
-    site.run_idle().exits(0).lists(&[]);
+    site.run_idle(0).lists(&[]);
 }
 
 #[test]
@@ -130,7 +130,7 @@ fn repair_finds_a_moved_file_and_keeps_a_correction_and_the_parts_of_a_split_fil
     let mut after = site.scan(&[]);
     [&mut before, &mut after].into_iter().for_each(|rows| rows.sort_by_key(Value::to_string));
     assert_eq!(after, before);
-    site.run_idle().exits(0).lists(&["in/a superseded"]);
+    site.run_idle(0).lists(&["in/a superseded"]);
 }
 
 #[test]
@@ -182,7 +182,7 @@ fn no_step_copies_damaged_values_into_a_file_with_a_good_checksum() {
     site.typed_profile("wide/e", "int", 70_000, "");
     for step in ["compact", "ingest: {files: 'wide/*'}"] {
         site.recipe(&format!("steps: [{step}]"));
-        site.run_idle().exits(1).says("its checksum is wrong").says("--repair");
+        site.run_idle(1).says("its checksum is wrong").says("--repair");
     }
 }
 

@@ -22,10 +22,10 @@ fn a_run_that_changes_or_fails_something_keeps_its_report() {
     let first = site.run_with(&FILES).exits(0).json();
     assert_eq!(serde_json::from_slice::<Value>(&site.read("r.json")).unwrap(), first);
     assert_eq!(first["recipe_digest"], blake3::hash(&site.read("recipe.yaml")).to_string());
-    site.run_idle();
+    site.run_idle(0);
     assert_eq!(site.on_table("report", &["--json"]).exits(0).json(), first);
     site.write("in/b.nc", "");
-    site.run_idle().exits(3);
+    site.run_idle(3);
     site.on_table("report", &[]).exits(0).says("in/b.nc: the file is empty");
     assert_eq!(site.on_table("report", &[&first["run_id"].as_str().unwrap()[..8], "--json"]).json(), first);
     site.run_with(&["--report", "r.pdf"]).exits(2).says(".html");

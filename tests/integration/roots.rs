@@ -23,7 +23,7 @@ fn a_sync_leaves_the_rows_of_another_archive() {
     site.run_with(&["--force"]).exits(0).lists(&["c added"]).omits("not_known_gone");
     // It may only be unmounted.
     site.rename("old", "unmounted");
-    site.run_idle().exits(0).says("2 dataset(s), such as a").says("another root");
+    site.run_idle(0).says("2 dataset(s), such as a").says("another root");
     site.run_with(&["--force"]).exits(0).lists(&["a removed", "b removed"]);
 }
 
@@ -50,7 +50,7 @@ fn a_moved_archive_makes_no_version_and_is_still_mirrored() {
             ["new/a", "new/b"].iter().for_each(|path| site.set_age(path, DAY));
         }
         use_root(&site, "new");
-        site.run_idle().exits(0).lists(&[]);
+        site.run_idle(0).lists(&[]);
         site.remove("new/a");
         site.run().exits(0).lists(&["a removed"]);
         // Now no file is left to show that it is the same archive.
@@ -68,7 +68,7 @@ fn a_file_that_only_a_copy_of_the_archive_lacks_is_not_gone() {
     site.copy("old", "copy");
     site.remove("copy/a");
     use_root(&site, "copy");
-    site.run_idle().exits(0).says("still under the root");
+    site.run_idle(0).says("still under the root");
     site.remove("old");
     site.run().exits(0).lists(&["a removed"]);
 }
@@ -93,7 +93,7 @@ fn a_root_inside_another_doubles_no_file() {
         site.profile("data/in/a", 1);
         site.run().exits(0);
         site.recipe(&by_path(second));
-        site.run_idle().exits(1).says("is stored under the key").says("`root`");
+        site.run_idle(1).says("is stored under the key").says("`root`");
         // After a move, only its name and size make it suspect.
         site.rename("data", "moved/data");
         site.recipe(&by_path(&format!("moved/{second}")));
@@ -119,7 +119,7 @@ fn one_file_in_common_does_not_make_another_archive_this_one() {
     ["old/a", "old/b"].iter().for_each(|path| site.remove(path));
     site.profile("other/common", 3);
     site.recipe("root: other\nsteps: [sync: {files: '*', max_removed: 0}]");
-    site.run_idle().exits(0).says("not_known_gone");
+    site.run_idle(0).says("not_known_gone");
 }
 
 #[test]

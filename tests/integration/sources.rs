@@ -31,7 +31,7 @@ fn an_archive_can_move_under_another_root() {
     site.run().exits(0).lists(&["a.nc added"]);
     site.rename("in", "mount");
     site.recipe("root: mount\nsteps: [sync: {files: '*.nc'}]");
-    site.run_idle().exits(0).lists(&[]);
+    site.run_idle(0).lists(&[]);
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn a_name_need_not_be_utf8() {
     site.profile("a.nc", 1);
     site.write(std::ffi::OsStr::from_bytes(b"in/caf\xe9.nc"), site.read("a.nc"));
     site.run().exits(0).lists(&["in/caf\\xe9.nc added"]);
-    site.run_idle().exits(0).lists(&[]);
+    site.run_idle(0).lists(&[]);
 }
 
 #[test]

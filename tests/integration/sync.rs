@@ -30,7 +30,7 @@ fn a_moved_file_replaces_its_row_once() {
     let site = Site::loaded("steps: [sync: {files: 'in/**'}]", [("a.nc", 1)]);
     site.rename("in/a.nc", "in/x/a.nc");
     site.run().exits(0).lists(&["in/x/a.nc replaced"]);
-    site.run_idle().lists(&[]);
+    site.run_idle(0).lists(&[]);
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn the_brake_lets_additions_through_and_removes_nothing() {
     (0..11).for_each(|number| site.profile(&format!("in/old/{number}"), 1));
     site.run().exits(0);
     site.remove("in/old");
-    site.run_idle().exits(1).says("no file matches at all");
+    site.run_idle(1).says("no file matches at all");
     site.profile("in/new", 2);
     site.run().exits(1).lists(&["in/new added"]).says("11 in in/old").says("--force").omits("\"tag\"");
     assert_eq!(site.contents().len(), 12);
@@ -91,7 +91,7 @@ fn the_files_behind_a_link_to_nowhere_are_not_gone() {
         std::os::unix::fs::symlink("../disk", site.path("in/disk")).unwrap();
         site.run().exits(0).lists(&["in/disk/b.nc added"]);
         site.rename("disk", "unmounted");
-        site.run_idle().exits(0).says("such as in/disk/b.nc").says("--force");
+        site.run_idle(0).says("such as in/disk/b.nc").says("--force");
         site.run_with(&["--force"]).exits(0).lists(&["in/disk/b.nc removed"]);
     }
 }

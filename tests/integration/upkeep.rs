@@ -35,9 +35,9 @@ fn compaction_goes_by_bytes_and_changes_no_row() {
     assert_eq!(run_step(&site, "compact: {target_fragment_size: 100B}")["fragments_removed"], 0);
     assert_eq!(run_step(&site, "compact")["fragments_removed"], 4);
     assert_eq!((site.scan(&[]), &site.info()["fragments"]), (before, &json!(1)));
-    site.run_idle();
+    site.run_idle(0);
     site.recipe(INGEST);
-    site.run_idle().lists(&[]);
+    site.run_idle(0).lists(&[]);
 }
 
 #[test]

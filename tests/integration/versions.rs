@@ -44,7 +44,7 @@ fn restore_makes_a_new_version_and_the_next_run_works_from_it() {
 #[test]
 fn a_tag_stays_unless_it_is_moved() {
     let site = Site::loaded("steps: [ingest: {files: 'in/*'}, tag: {tag: good}]", [("a.nc", 1)]);
-    site.run_idle().exits(0).omits("stays");
+    site.run_idle(0).omits("stays");
     site.profile("in/b.nc", 2);
     site.run().exits(0).says("stays at version 1");
     site.on_table("tag", &["good"]).exits(1).says("--move");

@@ -50,12 +50,15 @@ def test_our_netcdf_readers_equal_libnetcdf(kind, split):
                 variable.setncatts({"note": name, "one": np.array(1, code)})
                 if rng.random() < 0.9:
                     variable[...] = rng.integers(0, 9, [sizes[axis] for axis in dimensions]).astype(code)
-    scans = []
-    for switch in "01":
-        job = save(recipe(uri=f"{switch}.lance", table={"casting": "rescue"}, read={"split": split}))
-        cli("run", job, env=os.environ | {"NDKEEP_FAST_READ": switch})
-        scans.append([json.loads(line) for line in cli("scan", f"{switch}.lance", "--json").stdout.splitlines()])
-    assert scans[0] == scans[1]
+    scans = {}
+    for switch, allowed in [("0", 0), ("1", 0), ("only", "100%")]:
+        options = {"table": {"casting": "rescue"}, "read": {"split": split}, "allowed_failures": allowed}
+        cli("run", save(recipe(uri=f"{switch}.lance", **options)), env=os.environ | {"NDKEEP_FAST_READ": switch})
+        scans[switch] = [json.loads(line) for line in cli("scan", f"{switch}.lance", "--json").stdout.splitlines()]
+    assert scans["0"] == scans["1"]
+    # Or the two tables would agree because libnetcdf has read both.
+    read_fast = {row["attrs"]["source_file"] for row in scans["only"]}
+    assert len(read_fast) >= (25 if kind.startswith("NETCDF3") else 25)
 
 
 def test_times_equal_cftime():

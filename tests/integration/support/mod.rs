@@ -154,7 +154,8 @@ impl Site {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_ndkeep"));
-        command.args(arguments).current_dir(self.path("")).stdin(Stdio::null()).env_remove("NDKEEP_PLUGIN_PATH");
+        command.args(arguments).current_dir(self.path("")).stdin(Stdio::null());
+        command.env_remove("NDKEEP_PLUGIN_PATH").env_remove("NDKEEP_LOG");
         if self.path("plugins").exists() {
             command.env("NDKEEP_PLUGIN_PATH", self.path("plugins"));
         }
@@ -193,10 +194,10 @@ impl Site {
         unsafe { Outcome::of(self.command(&RUN).pre_exec(drop_overrides)) }
     }
 
-    /// Runs the recipe, and insists that it makes no version.
+    /// Runs the recipe, and insists that it ends with this exit code and makes no version.
     #[track_caller]
-    pub fn run_idle(&self) -> Outcome {
-        let outcome = self.run();
+    pub fn run_idle(&self, code: i32) -> Outcome {
+        let outcome = self.run().exits(code);
         assert_eq!(outcome.json()["version_before"], outcome.json()["version_after"], "{outcome:?}");
         outcome
     }
