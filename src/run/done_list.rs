@@ -130,7 +130,7 @@ fn reason_to_keep(pair: &Pair, stored: &Source, context: &Context, digests: &Kno
     }
 }
 
-/// Whether a `correct` step lists other content that would replace the row, once no later step claims its key.
+/// Whether a `correct` step lists other content that would replace the row, once no later step lists its key.
 fn has_rival(key: &str, stored: &Source, context: &Context, digests: &KnownDigests) -> bool {
     let mut corrections = context.recipe.steps.iter().filter(|step| step.kind() == StepKind::Correct);
     corrections.any(|step| {

@@ -118,7 +118,7 @@ fn find_losses(building: &Session, old: &Salvage, report: &mut Report) -> Vec<Fi
         }
         // A file that has left its place, and whose content is new at another, has been renamed.
         if let Some(count @ 1..) = new_files.get_mut(&source.digest)
-            && sources.whereabouts(source, |_| true) != Whereabouts::NotGone
+            && sources.whereabouts(source, |_| true) != Whereabouts::ThereOrUnwatched
         {
             *count -= 1;
             continue;
@@ -145,7 +145,7 @@ fn has_read_own_file(building: &Session, old: &Source, failed_paths: &FxHashSet<
         let is_key_stored = taken.file.key().is_some_and(|key| building.ledger.entries.contains_key(key));
         is_key_stored && !failed_paths.contains(taken.file.path())
     };
-    sources.is_of_this_archive(old) && sources.own_file(recipe, old).iter().any(has_had_turn)
+    sources.is_of_this_archive(old) && sources.takers_of_own_file(recipe, old).iter().any(has_had_turn)
 }
 
 /// How many of the new table's files have each digest, of those whose key and path the old table did not have.

@@ -77,8 +77,7 @@ impl<'a, 'b> Session<'a, 'b> {
     /// Plans and executes each step, until one fails.
     pub fn execute_steps(&mut self, steps: &[&'a Step], report: &mut Report) -> Result<()> {
         self.for_each_step(steps, report, |session, step, report| {
-            // A tag goes on the version that the steps before it have made and checked, and on no later one.
-            if step.kind() != StepKind::Tag {
+            if starts_at_newest_version(step.kind()) {
                 session.table.refresh()?;
             }
             plan_step(session, step)?.execute(session, report)
@@ -131,5 +130,15 @@ impl<'a, 'b> Session<'a, 'b> {
         sources.refuse_changed_keys(steps, &self.ledger)?;
         report.warnings.extend(sources.warn_of_likely_double(steps, &self.ledger));
         Ok(())
+    }
+}
+
+/// Whether a step takes in what other writers have committed since the step before it.
+fn starts_at_newest_version(kind: StepKind) -> bool {
+    match kind {
+        StepKind::Ingest | StepKind::Correct | StepKind::Sync => true,
+        StepKind::Compact | StepKind::Cleanup | StepKind::Check => true,
+        // A tag goes on the version that the steps before it have made and checked, and on no later one.
+        StepKind::Tag => false,
     }
 }

@@ -41,7 +41,7 @@ pub use read::snapshot::{Address, Snapshot};
 pub use read::sql::{Reference, check_syntax};
 pub use store::Store;
 pub use store::tags::tag_name;
-pub use write::fit::Fit;
+pub use write::fit::FitResult;
 pub use write::handle::{Attempt, Table};
 pub use write::trial::Trial;
 pub use write::writer::{Refit, Writer};

@@ -30,11 +30,11 @@ impl Output {
         Ok((Self { pipe, unfinished_line: Vec::new(), last_lines: VecDeque::new() }, writer))
     }
 
-    /// Takes in what has been printed so far, without waiting for more.
-    pub fn drain(&mut self) {
+    /// Takes in what has been printed so far, without waiting for more. Returns whether there was any.
+    pub fn drain(&mut self) -> bool {
         let mut buffer = [0; 4096];
-        for _ in 0..READS_AT_ONCE {
-            let Ok(length @ 1..) = self.pipe.read(&mut buffer) else { return };
+        for earlier_reads in 0..READS_AT_ONCE {
+            let Ok(length @ 1..) = self.pipe.read(&mut buffer) else { return earlier_reads > 0 };
             for &byte in &buffer[..length] {
                 if byte == b'\n' {
                     self.end_line();
@@ -43,6 +43,7 @@ impl Output {
                 }
             }
         }
+        true
     }
 
     /// Gives the last lines that were printed since the previous call, oldest first.

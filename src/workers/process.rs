@@ -22,6 +22,8 @@ use crate::error::{Error, Result};
 
 /// How often a waiting thread looks whether it should give up.
 pub const POLL: Duration = Duration::from_millis(50);
+/// A worker stands still while its pipe is full.
+const POLL_WHILE_PRINTING: Duration = Duration::from_millis(1);
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// A socket whose reads end at a deadline, or when the pool is abandoned.
@@ -41,7 +43,10 @@ impl Read for Answers {
                 return Err(io::ErrorKind::TimedOut.into());
             }
             match self.socket.read(into) {
-                Err(error) if error.kind() == io::ErrorKind::WouldBlock => self.output.drain(),
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                    let has_printed = self.output.drain();
+                    self.socket.set_read_timeout(Some(if has_printed { POLL_WHILE_PRINTING } else { POLL }))?;
+                }
                 result => return result,
             }
         }
@@ -120,12 +125,14 @@ impl Process {
 
     /// Ends a worker that has stopped answering, and gives the failure of the file that it was reading.
     pub fn into_failure(mut self, error: &io::Error, timeout: Duration) -> Failure {
-        let status = self.end();
-        let last_lines = self.take_last_lines();
         if error.kind() == io::ErrorKind::TimedOut {
+            // They may tell the reader of the log where it hung.
+            self.take_last_lines();
             let timeout = humantime::format_duration(timeout);
             return Failure::new(FailureKind::TimedOut, format!("reading it took longer than {timeout}"));
         }
+        let status = self.end();
+        let last_lines = self.take_last_lines();
         let crashed = |message: &str| Failure::new(FailureKind::Crashed, quoting(message, &last_lines));
         match status {
             Some(status) if status.signal() == Some(libc::SIGKILL) => crashed("the process that read it was killed")

@@ -37,19 +37,19 @@ fn answer_requests(socket: UnixStream, plugin_folders: &[PathBuf]) -> io::Result
     let mut requests = BufReader::new(&socket);
     let mut worker = Worker { plugins, selector: Selector::new(Shaping::default()), socket: &socket, out };
     loop {
+        flush_printed_text();
         send(&socket, &mut worker.out)?;
         match protocol::read_message(&mut requests)? {
             Request::Shape(shaping) => worker.selector = Selector::new(*shaping),
             Request::Do(job) => {
                 let ending = worker.run(&job);
-                flush_printed_text();
                 protocol::put_message(&ending, &mut worker.out);
             }
         }
     }
 }
 
-/// C buffers what a plugin prints to standard output. The run must have it before it hears that the file is done.
+/// C buffers what a plugin prints to standard output. The run must have it before it hears that we are done.
 fn flush_printed_text() {
     // SAFETY: a null pointer means all open streams.
     unsafe { libc::fflush(std::ptr::null_mut()) };

@@ -33,6 +33,8 @@ def test_each_step_runs_in_its_place_and_the_reports_are_merged(client):
     assert [step.kind for step in report.steps] == ["sync", "check", "correct", "compact", "tag"]
     assert (report.status, str(report.counts)) == ("ok", "12 added, 1 replaced, 1 failed")
     assert outcomes(report)["bad.nc"] == "unknown_format"
+    times = list(report.steps[0].slowest_files.values())
+    assert len(times) == 5 and times == sorted(times, reverse=True)
     assert ndkeep.open("t.lance", "a").version == report.version_after
     assert rows()["00.nc"]["attrs"]["station"] == "S99"
 

@@ -106,13 +106,17 @@ def test_passing_faults_and_lost_replies_change_nothing(bucket):
     assert remote_rows(bucket) == local_rows()
 
 
-def test_an_object_that_stays_unreadable_fails_alone(bucket):
+def test_an_object_that_stays_unreadable_fails_alone(bucket, monkeypatch, capsys):
+    monkeypatch.setenv("NDKEEP_LOG", "debug")
     write_profiles(3)
     bucket.upload("in", "in")
     faults = {"00.nc": 403, "01.nc": "cut"}
     with proxy(bucket, lambda method, path: faults.get(path.rsplit("/")[-1])) as relay:
         report = ndkeep.run(remote(bucket, relay.options | {"client_max_retries": "1"}))
     assert outcomes(report) == {"00.nc": "unreadable", "01.nc": "unreadable", "02.nc": "added"}
+    log = capsys.readouterr().err
+    assert "a reply was cut short" in log and "in/00.nc: failed" in log
+    assert SECRET not in log and KEY not in log
     assert not [
         key for key, content in bucket.contents().items() if SECRET.encode() in content or KEY.encode() in content
     ]
@@ -126,7 +130,7 @@ def test_a_failed_listing_is_no_empty_folder_and_no_secret_shows(bucket, failing
     ndkeep.run(remote(bucket)).raise_for_status()
     with proxy(bucket, lambda method, path: status if failing in path else None) as relay:
         job = save(remote(bucket, relay.options | {"client_max_retries": "1"}))
-        done = cli("run", job, "--force", "--json", "--report", "r.html", "--report", "r.xml", code=1)
+        done = cli("run", job, "-v", "--force", "--json", "--report", "r.html", "--report", "r.xml", code=1)
     assert json.loads(done.stdout)["status"] == "stopped"
     texts = [done.stdout, done.stderr, Path("r.html").read_text(), Path("r.xml").read_text(), str(bucket.contents())]
     assert not [text for text in texts if SECRET in text or KEY in text]

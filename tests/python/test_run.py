@@ -94,3 +94,12 @@ def test_the_hdf5_and_zarr_example():
     run_example("hdf5-and-zarr.yaml")
     found = rows("instruments.lance")
     assert (values(found["a.h5"]), values(found["b.zarr"])["LATITUDE"]) == ({"entry/counts": [1]}, [50])
+
+
+def test_the_log_reaches_stderr_and_a_step_has_its_times(monkeypatch, capsys):
+    write_profiles(6)
+    monkeypatch.setenv("NDKEEP_LOG", "debug")
+    [step] = ndkeep.run(recipe()).steps
+    assert "in/05.nc: read by netcdf" in capsys.readouterr().err
+    assert len(step.slowest_files) == 5
+    assert step.seconds > max(step.slowest_files.values())

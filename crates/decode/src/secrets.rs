@@ -22,7 +22,11 @@ pub fn looks_secret(name: &str) -> bool {
 pub fn register<'a>(options: impl IntoIterator<Item = (&'a String, &'a String)>) {
     let secrets = options.into_iter().filter(|(name, _)| looks_secret(name)).map(|(_, value)| value.clone());
     let mut known = SECRETS.lock().expect("not poisoned");
-    known.extend(secrets);
+    for secret in secrets {
+        // What a worker prints is redacted line by line.
+        known.extend(secret.lines().map(|line| line.trim().to_owned()));
+        known.push(secret);
+    }
     // The longest first, in case one holds another.
     known.sort_by(|left, right| right.len().cmp(&left.len()).then(left.cmp(right)));
     known.dedup();
@@ -35,4 +39,17 @@ pub fn redact(mut text: String) -> String {
         text = text.replace(secret, "***");
     }
     if text.contains('@') { IN_URL.replace_all(&text, "://***@").into_owned() } else { text }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_blanked_whole_and_line_by_line() {
+        let secret = "first-half\n  second-half";
+        register([(&"Session_Token".to_owned(), &secret.to_owned()), (&"region".to_owned(), &"eu-west-1".to_owned())]);
+        assert_eq!(redact(format!("{secret} in eu-west-1")), "*** in eu-west-1");
+        assert_eq!(redact("got second-half".into()), "got ***");
+    }
 }

@@ -13,8 +13,8 @@ use crate::table::{Ledger, Source};
 /// What is known of a stored file that may have gone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Whereabouts {
-    /// It is there, or is not in the place that was asked about.
-    NotGone,
+    /// It is there, or its path is not among those that were asked about.
+    ThereOrUnwatched,
     Gone,
     Doubtful(Doubt),
 }
@@ -115,21 +115,21 @@ impl Sources {
     pub fn whereabouts(&self, source: &Source, is_watched: impl Fn(&str) -> bool) -> Whereabouts {
         let original = self.roots.original_path(source);
         if self.inventory.has_path(&source.path) || self.inventory.has_path(&original) {
-            return Whereabouts::NotGone;
+            return Whereabouts::ThereOrUnwatched;
         }
         if self.roots.is_current(source) {
-            return if is_watched(&source.path) { self.look_at(&source.path) } else { Whereabouts::NotGone };
+            return if is_watched(&source.path) { self.look_at(&source.path) } else { Whereabouts::ThereOrUnwatched };
         }
         // One root may lie inside the other.
         if source.root.is_some() && self.can_reach(&original) && is_watched(&original) {
             return self.look_at(&original);
         }
         if !is_watched(&source.path) {
-            return Whereabouts::NotGone;
+            return Whereabouts::ThereOrUnwatched;
         }
         let has_archive_moved = self.roots.has_moved_from(root_of(source));
         match (has_archive_moved, self.is_at_old_root(source)) {
-            (false, true) => Whereabouts::NotGone,
+            (false, true) => Whereabouts::ThereOrUnwatched,
             (false, false) => self.doubtful_unless_there(&source.path, Doubt::OtherRoot),
             (true, true) => self.doubtful_unless_there(&source.path, Doubt::StillAtOldRoot),
             (true, false) => self.look_at(&source.path),
@@ -146,19 +146,23 @@ impl Sources {
 
     fn look_at(&self, path: &str) -> Whereabouts {
         match self.archive.presence(path) {
-            Presence::There => Whereabouts::NotGone,
+            Presence::There => Whereabouts::ThereOrUnwatched,
             Presence::Gone => Whereabouts::Gone,
             Presence::Unknown => Whereabouts::Doubtful(Doubt::Unreachable),
         }
     }
 
     fn doubtful_unless_there(&self, path: &str, doubt: Doubt) -> Whereabouts {
-        if self.archive.presence(path) == Presence::There { Whereabouts::NotGone } else { Whereabouts::Doubtful(doubt) }
+        if self.archive.presence(path) == Presence::There {
+            Whereabouts::ThereOrUnwatched
+        } else {
+            Whereabouts::Doubtful(doubt)
+        }
     }
 
     /// Each step that takes a row's own file, with that file. The place that it was read from goes before its path
     /// under the current root.
-    pub fn own_file<'a>(&'a self, recipe: &'a Recipe, source: &Source) -> Vec<TakenFile<'a>> {
+    pub fn takers_of_own_file<'a>(&'a self, recipe: &'a Recipe, source: &Source) -> Vec<TakenFile<'a>> {
         let taken_at = |path: &str| -> Vec<TakenFile> {
             let at_path = recipe.loading_steps().filter_map(|(step, load)| {
                 Some(TakenFile { step, load, file: self.inventory.of(step).at_path(path)? })

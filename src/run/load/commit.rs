@@ -4,6 +4,7 @@
 //! against the very version that the commit will follow. That is what keeps two runs from doubling a key.
 
 use ndkeep_decode::dataset::Dataset;
+use rustc_hash::FxHashMap;
 
 use super::loading::Loading;
 use super::policy::Verdict;
@@ -14,7 +15,7 @@ use crate::log::Phase;
 use crate::report::Outcome;
 use crate::run::session::Session;
 use crate::runtime::stage;
-use crate::table::{Address, Attempt, Fit, Ledger, Origin, Refit, Table, Writer};
+use crate::table::{Address, Attempt, FitResult, Ledger, Origin, Refit, Table, Writer};
 
 /// Executes a round.
 pub fn read_and_commit(round: &Round, loading: &mut Loading, session: &mut Session) -> Result<()> {
@@ -31,7 +32,7 @@ struct Committer<'a> {
 }
 
 impl Receiver for Committer<'_> {
-    fn add_row(&mut self, file: usize, dataset: Dataset, origin: Origin) -> Result<Fit> {
+    fn add_row(&mut self, file: usize, dataset: Dataset, origin: Origin) -> Result<FitResult> {
         self.writer.add(file, dataset, Some(origin))
     }
 
@@ -43,7 +44,7 @@ impl Receiver for Committer<'_> {
         let _phase = Phase::start(format!("writing and committing {} file(s)", files.len()));
         self.writer.finish_files()?;
         stage("batch-read");
-        let mut batch = Batch { loading, writer: &mut self.writer, files, verdicts: Vec::new() };
+        let mut batch = Batch { loading, writer: &mut self.writer, files, verdicts: FxHashMap::default() };
         self.table.retrying(|table| batch.try_commit(table, self.ledger))?;
         batch.report_committed();
         self.writer = Writer::new(self.table, loading.context.recipe.table.options);
@@ -58,7 +59,7 @@ struct Batch<'a, 'b> {
     /// In the order of their paths. A file that drops out leaves this list, and gets its outcome at once.
     files: Vec<PendingFile>,
     /// Whether each of them adds or replaces, as of the latest attempt.
-    verdicts: Vec<Verdict>,
+    verdicts: FxHashMap<usize, Verdict>,
 }
 
 impl Batch<'_, '_> {
@@ -74,11 +75,8 @@ impl Batch<'_, '_> {
 
         let mut replaced_rows: Vec<Address> = Vec::new();
         let mut replaced_files = 0;
-        self.verdicts.clear();
         for pending in &self.files {
-            let file = pending.chosen.file;
-            self.verdicts.push(self.loading.judge(file, ledger));
-            if let Some(entry) = ledger.entries.get(self.loading.key(file)) {
+            if let Some(entry) = ledger.entries.get(self.loading.key(pending.chosen.file)) {
                 replaced_rows.extend(&entry.rows);
                 replaced_files += 1;
             }
@@ -93,7 +91,10 @@ impl Batch<'_, '_> {
         for pending in std::mem::take(&mut self.files) {
             let file = pending.chosen.file;
             match judge_again(self.loading, pending.chosen, ledger) {
-                Verdict::Add | Verdict::Replace(_) => self.files.push(pending),
+                verdict @ (Verdict::Add | Verdict::Replace(_)) => {
+                    self.verdicts.insert(file, verdict);
+                    self.files.push(pending);
+                }
                 verdict => {
                     self.writer.withdraw(file);
                     self.loading.settle_by_verdict(file, verdict);
@@ -104,7 +105,7 @@ impl Batch<'_, '_> {
 
     /// Has the writer adapt its data files to the table, and fails the files that no longer fit its types.
     fn drop_misfits(&mut self, table: &Table) -> Result<()> {
-        // A file that is withdrawn here makes the writer write its neighbours again, so this goes on until it rests.
+        // Dropping a file means writing its data file again, so this repeats until none is written.
         loop {
             let refits = self.writer.adapt_to(table)?;
             if refits.is_empty() {
@@ -125,8 +126,9 @@ impl Batch<'_, '_> {
     }
 
     /// Only now are files `added` or `replaced`, so that in a report those words mean committed.
-    fn report_committed(self) {
-        for (PendingFile { chosen, mut warnings }, verdict) in self.files.into_iter().zip(self.verdicts) {
+    fn report_committed(mut self) {
+        for PendingFile { chosen, mut warnings } in self.files {
+            let verdict = self.verdicts.remove(&chosen.file).expect("each attempt judges every file");
             let outcome = if matches!(verdict, Verdict::Add) { Outcome::Added } else { Outcome::Replaced };
             if let Verdict::Replace(warning) = verdict {
                 warnings.extend(warning);

@@ -142,11 +142,11 @@ impl<'a> Loading<'a> {
     /// Asks the step's policy what to do with a file, given what the ledger has under its key.
     pub fn judge(&self, file: usize, ledger: &Ledger) -> Verdict {
         let entry = ledger.entries.get(self.key(file));
-        policy::judge(self.load.policy, &self.candidate(file), entry, |stored| self.own_file(stored))
+        policy::judge(self.load.policy, &self.candidate(file), entry, |stored| self.state_of_own_file(stored))
     }
 
     /// Finds out what has become of the file that a row was read from.
-    pub fn own_file(&self, stored: &Source) -> OwnFile {
+    pub fn state_of_own_file(&self, stored: &Source) -> OwnFile {
         let Context { recipe, sources, .. } = self.context;
         let is_mirrored = |path: &str| {
             recipe.loading_steps().any(|(step, load)| {
@@ -156,7 +156,7 @@ impl<'a> Loading<'a> {
             })
         };
         if sources.whereabouts(stored, is_mirrored) == Whereabouts::Gone {
-            OwnFile::Withdrawn
+            OwnFile::GoneFromMirror
         } else if self.load.policy == Policy::Sync && sources.whereabouts(stored, |_| true) == Whereabouts::Gone {
             OwnFile::Gone
         } else {

@@ -1,7 +1,8 @@
 //! The steps that read files: `ingest`, `correct` and `sync`.
 //!
-//! Several files may have one key, and a lower rank gets its turn only after the higher ones have failed. So the
-//! plan of such a step comes in rounds, each made when the one before is done. Most steps have a single round.
+//! Several files may have one key, and a lower rank is read only if the higher ones have failed or are waiting. So
+//! such a step cannot be planned all at once. Its plan comes in rounds, each made when the one before is done. Mostly,
+//! only the first round has anything to read.
 //!
 //! 1. `loading` keeps each file's outcome. It starts by settling those that need no look at the table.
 //! 2. `rounds` chooses at most one file for each key that is still open, by the rules in `policy`. Where only the
@@ -32,7 +33,8 @@ use crate::recipe::{Load, Policy, Step, StepKind};
 use crate::report::StepReport;
 use crate::table::Trial;
 
-/// A loading step, from its first round to its last.
+/// The plan of a loading step, which grows round by round. Executing and previewing it plan each round with the same
+/// code, and differ in what they do with the chosen files.
 pub struct LoadPlan<'a> {
     loading: Loading<'a>,
     rounds: Rounds,

@@ -20,9 +20,10 @@ pub struct Candidate<'a> {
 pub enum OwnFile {
     /// It is there, or is not known to be gone.
     Present,
+    /// Gone from a place that no `sync` step mirrors.
     Gone,
-    /// Gone from a place that a `sync` step mirrors, so its row has no claim to the key any more.
-    Withdrawn,
+    /// Gone from a place that a `sync` step mirrors, so its row yields the key to any other file.
+    GoneFromMirror,
 }
 
 /// What a step is to do with a file.
@@ -32,7 +33,7 @@ pub enum Verdict {
     Replace(Option<Warning>),
     /// The table has this content under the key.
     Unchanged,
-    /// The table has a higher rank, or a correction, under the key.
+    /// What the table has under the key takes precedence: a higher rank, a correction, or a later state of the file.
     Superseded(Option<Warning>),
     Fail(Failure),
     /// Ask again when the file's digest is known.
@@ -49,13 +50,13 @@ pub fn judge(
     own_file: impl FnOnce(&Source) -> OwnFile,
 ) -> Verdict {
     let Some(entry) = entry else { return Verdict::Add };
-    let Some(stored) = &entry.source else { return judge_against_written_rows(policy, entry) };
+    let Some(stored) = &entry.source else { return judge_against_rows_without_file(policy, entry) };
     if stored.rank < file.rank {
         return Verdict::Replace(None);
     }
     let is_same_path = *stored.path == *file.path;
     let own_file = if is_same_path { OwnFile::Present } else { own_file(stored) };
-    if own_file == OwnFile::Withdrawn {
+    if own_file == OwnFile::GoneFromMirror {
         let message = format!("it replaces {}, which is gone and had the higher rank {}", stored.path, stored.rank);
         return Verdict::Replace((stored.rank > file.rank).then(|| Warning::new(WarningKind::LowerRank, message)));
     }
@@ -89,7 +90,7 @@ pub fn judge(
 }
 
 /// Rows from Python or lance-nd have no source details, so nothing tells whether they hold the file's content.
-fn judge_against_written_rows(policy: Policy, entry: &Entry) -> Verdict {
+fn judge_against_rows_without_file(policy: Policy, entry: &Entry) -> Verdict {
     if policy == Policy::Ingest {
         return Verdict::Unchanged;
     }
@@ -188,10 +189,10 @@ mod tests {
     }
 
     #[test]
-    fn a_withdrawn_file_yields_its_key_even_to_a_lower_rank() {
+    fn a_file_that_is_gone_from_a_mirror_yields_its_key_even_to_a_lower_rank() {
         let entry = stored(true);
-        assert_eq!(verdicts(&newcomer(2, OTHER), Some(&entry), OwnFile::Withdrawn), ["replace"; 3]);
-        assert_eq!(verdicts(&newcomer(1, OTHER), Some(&entry), OwnFile::Withdrawn), ["replace, lower_rank"; 3]);
+        assert_eq!(verdicts(&newcomer(2, OTHER), Some(&entry), OwnFile::GoneFromMirror), ["replace"; 3]);
+        assert_eq!(verdicts(&newcomer(1, OTHER), Some(&entry), OwnFile::GoneFromMirror), ["replace, lower_rank"; 3]);
     }
 
     #[test]

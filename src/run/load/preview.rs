@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::report::Outcome;
 use crate::run::session::{Context, Session};
 use crate::sources::Digest;
-use crate::table::{Entry, Fit, Ledger, Origin, Trial};
+use crate::table::{Entry, FitResult, Ledger, Origin, Trial};
 
 /// Stands for the digest of a file that nothing will be compared with.
 const UNKNOWN_DIGEST: Digest = Digest([0; 32]);
@@ -56,7 +56,7 @@ struct TrialReceiver<'a> {
 }
 
 impl Receiver for TrialReceiver<'_> {
-    fn add_row(&mut self, file: usize, dataset: Dataset, _: Origin) -> Result<Fit> {
+    fn add_row(&mut self, file: usize, dataset: Dataset, _: Origin) -> Result<FitResult> {
         self.trial.add(file, &dataset)
     }
 

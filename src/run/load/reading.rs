@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::recipe::Load;
 use crate::run::progress::{Activity, Progress, with_progress};
 use crate::sources::SourceFile;
-use crate::table::{Fit, Origin};
+use crate::table::{FitResult, Origin};
 use crate::workers::{Ending, Event, Part, Pool};
 
 /// A file that has been read whole, and waits for the end of its batch.
@@ -24,7 +24,7 @@ pub struct PendingFile {
 /// Where the files of a round go: into the table, or into a trial.
 pub trait Receiver {
     /// Takes one of a file's rows, unless it does not fit the table's types.
-    fn add_row(&mut self, file: usize, dataset: Dataset, origin: Origin) -> Result<Fit>;
+    fn add_row(&mut self, file: usize, dataset: Dataset, origin: Origin) -> Result<FitResult>;
     /// Takes back the rows of a file that has failed or changed.
     fn withdraw(&mut self, file: usize);
     /// Gives each file of a batch its outcome.
@@ -114,7 +114,7 @@ impl Reading<'_, '_> {
 }
 
 /// Adds the warnings of a fit to those of its file. Under `strict`, a warning fails the file instead.
-pub fn accept_fit(fit: Fit, load: &Load, warnings: &mut Vec<Warning>) -> Result<(), Failure> {
+pub fn accept_fit(fit: FitResult, load: &Load, warnings: &mut Vec<Warning>) -> Result<(), Failure> {
     for warning in fit? {
         if load.read.shaping.strict {
             return Err(Failure::strict(&warning));

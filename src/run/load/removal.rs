@@ -61,7 +61,8 @@ impl<'a> Removal<'a> {
             let entries = plan.to_remove.iter().map(|orphan| &ledger.entries[&orphan.key]);
             let rows: Vec<Address> = entries.flat_map(|entry| &entry.rows).copied().collect();
             let note = self.context.note_for(self.step).with_counts([("removed", plan.to_remove.len())]);
-            Ok(table.remove_rows(&rows, &note)?.giving(plan))
+            let attempt = table.remove_rows(&rows, &note)?;
+            Ok(attempt.with_result(plan))
         })?;
         plan.record(report);
         Ok(())
@@ -106,7 +107,7 @@ impl<'a> Removal<'a> {
             }
             // This looks for the file again, because another run may have stored one that came after our listing.
             let doubt = match sources.whereabouts(source, |path| self.load.covers(path, &sources.archive)) {
-                Whereabouts::NotGone => continue,
+                Whereabouts::ThereOrUnwatched => continue,
                 Whereabouts::Gone => None,
                 Whereabouts::Doubtful(doubt) => Some(doubt),
             };
@@ -119,9 +120,10 @@ impl<'a> Removal<'a> {
         let has_files = self.context.sources.inventory.of(self.step).files.iter().any(|file| !file.is_excluded);
         // Another root's datasets stay in any case, so they do not count. But with no file at all, this root is
         // more likely the wrong one.
-        let counts = |orphan: &&Orphan| !has_files || matches!(orphan.doubt, None | Some(Doubt::Unreachable));
-        let counted: Vec<&Orphan> = orphans.iter().filter(counts).collect();
-        if counted.is_empty() || has_files && counted.len() as u64 <= self.limit {
+        let counts_for_brake = |orphan: &&Orphan| !has_files || matches!(orphan.doubt, None | Some(Doubt::Unreachable));
+        let counted: Vec<&Orphan> = orphans.iter().filter(counts_for_brake).collect();
+        let allowed = if has_files { self.limit } else { 0 };
+        if counted.len() as u64 <= allowed {
             return Ok(());
         }
         let reason =

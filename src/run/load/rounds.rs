@@ -20,6 +20,7 @@ pub type Round = Vec<ChosenFile>;
 /// A file that is to add a dataset, or to replace one.
 #[derive(Clone, Copy)]
 pub struct ChosenFile {
+    /// Its position in `Loading::files`.
     pub file: usize,
     /// The digest that the table had under its key when it was chosen.
     pub stored_digest: Option<Digest>,
@@ -34,8 +35,8 @@ pub struct Rounds {
 
 /// What is to happen next for one key.
 enum Decision {
-    /// Nothing in this round. At least one more of its files has an outcome.
-    Settled,
+    /// At least one more of its files has got an outcome. Any others are for the next round.
+    NothingToRead,
     Read(usize),
     /// The digests of these files must be known first.
     NeedsDigests(Vec<usize>),
@@ -70,7 +71,7 @@ impl Rounds {
             let mut to_digest = Vec::new();
             for group in self.open.chunk_by(have_one_key) {
                 match decide(loading, group, &session.ledger) {
-                    Decision::Settled => {}
+                    Decision::NothingToRead => {}
                     Decision::Read(file) => to_read.push(file),
                     Decision::NeedsDigests(files) => to_digest.extend(files),
                 }
@@ -106,18 +107,19 @@ fn decide(loading: &mut Loading, group: &[usize], ledger: &Ledger) -> Decision {
     let key = loading.key(open[0]);
     let rank = files[open[0]].rank();
 
-    if has_been_decided(loading, group, rank, ledger.entries.contains_key(key)) || is_claimed_later(loading, key, rank)
+    if has_been_decided(loading, group, rank, ledger.entries.contains_key(key))
+        || is_listed_by_later_step(loading, key, rank)
     {
         for file in open {
             loading.settle(file, Outcome::Superseded, Vec::new());
         }
-        return Decision::Settled;
+        return Decision::NothingToRead;
     }
 
     let tied = &open[..open.partition_point(|&file| files[file].rank() == rank)];
     let stored = ledger.source_of(key);
     let is_outranked =
-        stored.is_some_and(|stored| stored.rank > rank && loading.own_file(stored) != OwnFile::Withdrawn);
+        stored.is_some_and(|stored| stored.rank > rank && loading.state_of_own_file(stored) != OwnFile::GoneFromMirror);
     // A tie is no fault among files of which none would be stored.
     if tied.len() > 1 && !is_outranked {
         match compare_tied(loading, tied) {
@@ -125,7 +127,7 @@ fn decide(loading: &mut Loading, group: &[usize], ledger: &Ledger) -> Decision {
             Tie::NeedsDigests(files) => return Decision::NeedsDigests(files),
             Tie::DifferentContent => {
                 fail_as_duplicates(loading, tied);
-                return Decision::Settled;
+                return Decision::NothingToRead;
             }
         }
     }
@@ -138,7 +140,7 @@ fn decide(loading: &mut Loading, group: &[usize], ledger: &Ledger) -> Decision {
         Verdict::NeedsDigest => Decision::NeedsDigests(vec![file]),
         verdict => {
             loading.settle_by_verdict(file, verdict);
-            Decision::Settled
+            Decision::NothingToRead
         }
     }
 }
@@ -156,7 +158,7 @@ fn has_been_decided(loading: &Loading, group: &[usize], rank: i64, is_key_stored
 /// Whether a later step of the same kind lists this key at this rank.
 ///
 /// Of the steps that replace at equal rank only the last may, or each run would undo the one before.
-fn is_claimed_later(loading: &Loading, key: &str, rank: i64) -> bool {
+fn is_listed_by_later_step(loading: &Loading, key: &str, rank: i64) -> bool {
     if loading.load.policy == Policy::Ingest {
         return false;
     }

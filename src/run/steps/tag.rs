@@ -46,7 +46,8 @@ impl StepPlan for Plan<'_> {
         Ok(())
     }
 
-    /// The steps before would make versions of their own, so only that of a tag which stays is known.
+    /// The version is known only if the tag exists and will not move. Otherwise it depends on the steps before, and so
+    /// does whether there will be a warning.
     fn preview(self: Box<Self>, session: &mut Session, _: Option<&mut Trial>, report: &mut StepReport) -> Result<()> {
         report.result = self.result(None);
         if self.version.is_some() {

@@ -40,7 +40,7 @@ impl<'a> Pair<'a> {
     /// Pairs a dataset with the file that it was read from, if the recipe lists that under the same key.
     pub fn with_own_file(recipe: &'a Recipe, sources: &'a Sources, key: &'a str, entry: &'a Entry) -> Option<Self> {
         let source = entry.source.as_ref()?;
-        let mut takers = sources.own_file(recipe, source);
+        let mut takers = sources.takers_of_own_file(recipe, source);
         takers.retain(|taken| taken.file.key() == Some(key));
         let taken = match &takers[..] {
             [] => return None,

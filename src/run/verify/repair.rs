@@ -235,7 +235,7 @@ impl<'a> Repair<'a> {
         let reason = match whereabouts {
             Whereabouts::Gone => format!("its file {path} is gone"),
             Whereabouts::Doubtful(_) => format!("its file {path} is gone, or out of reach"),
-            Whereabouts::NotGone => format!("this recipe does not take its file {path}"),
+            Whereabouts::ThereOrUnwatched => format!("this recipe does not take its file {path}"),
         };
         let prospect = if whereabouts == Whereabouts::Gone { Prospect::NoFileLeft } else { Prospect::FileMayReturn };
         self.give_up(key, &entry.rows, &reason, prospect);

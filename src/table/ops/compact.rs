@@ -10,7 +10,7 @@ use crate::table::layout::note::Note;
 use crate::table::read::sizes::DecodedSize;
 use crate::table::read::snapshot::Snapshot;
 use crate::table::write::commit::update_operation;
-use crate::table::write::data_file::{FileDraft, NewFile, Paging, commit_files, file_version};
+use crate::table::write::data_file::{FileDraft, NewFile, Paging, commit_files, file_format};
 use crate::table::write::handle::{Attempt, Table};
 
 /// Which fragments a compaction rewrites.
@@ -213,7 +213,7 @@ fn join_neighbours(singles: &[Group], target_bytes: u64) -> Vec<Group> {
 fn merge(current: &Snapshot, group: &Group) -> Result<NewFile> {
     let projection = current.project(|_| true).within(&group.fragments);
     let paging = Paging::for_rows(&group.size);
-    let mut draft = FileDraft::create(&current.store, projection.schema.clone(), file_version(Some(current)), paging)?;
+    let mut draft = FileDraft::create(&current.store, projection.schema.clone(), file_format(Some(current)), paging)?;
     for fragment in &group.fragments {
         current.ensure_intact(fragment)?;
         current.read(fragment, &projection, &current.live_rows(fragment)?, |_, batch| draft.write(&batch))?;

@@ -27,7 +27,8 @@ impl Table {
             let rows = with_other_parts(&current, &surely_matching(&current, &filter)?)?;
             let labels = current.labels(&rows)?;
             let note = Note::of("delete").with_counts([("removed", rows.len())]);
-            Ok(table.remove_rows(&rows, &note)?.giving(Deleted { labels, warnings }))
+            let attempt = table.remove_rows(&rows, &note)?;
+            Ok(attempt.with_result(Deleted { labels, warnings }))
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 use crate::table::layout::note::Note;
 use crate::table::layout::options::TableOptions;
 use crate::table::store::Store;
-use crate::table::write::fit::Fit;
+use crate::table::write::fit::FitResult;
 use crate::table::write::handle::{Attempt, Table};
 use crate::table::write::writer::Writer;
 
@@ -43,7 +43,7 @@ impl Import {
     }
 
     /// Takes a dataset, unless it does not fit the table's types.
-    pub fn add(&mut self, dataset: Dataset) -> Result<Fit> {
+    pub fn add(&mut self, dataset: Dataset) -> Result<FitResult> {
         let fit = self.writer.add(self.added, dataset, None)?;
         if fit.is_ok() {
             self.added += 1;

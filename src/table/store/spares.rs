@@ -1,7 +1,7 @@
 //! Second copies of the few bytes whose loss would cost many rows, in `_ndkeep/spares/`.
 //!
-//! They are the newest manifest, each deletion file, and the keys of each data file's rows. Only recovery reads
-//! them, and a table is whole without them.
+//! They are the newest manifest, each deletion file, and the keys of each data file's rows. Recovery reads them, and
+//! each writer looks at the manifest's, to notice a lost version. A table is whole without them.
 
 use std::sync::Arc;
 

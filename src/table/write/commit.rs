@@ -63,7 +63,7 @@ impl Table {
             .with_store_params(self.store.parameters.clone())
             .with_session(self.store.session.clone())
             .with_skip_auto_cleanup(true)
-            // Lance counts attempts here. With none, an overwrite would not look for newer versions.
+            // Despite its name, this counts attempts. With 0, an overwrite skips its check for newer versions.
             .with_max_retries(1)
     }
 

@@ -53,7 +53,7 @@ impl Paging {
 }
 
 /// The version of Lance's file format that a table has, or that a new one gets.
-pub fn file_version(table: Option<&Snapshot>) -> ConcreteFileVersion {
+pub fn file_format(table: Option<&Snapshot>) -> ConcreteFileVersion {
     table.map_or(ConcreteFileVersion::V2_2, |table| table.dataset.manifest.data_storage_format.lance_file_format())
 }
 
@@ -68,7 +68,7 @@ pub struct NewFile {
     store: Arc<Store>,
     pub name: String,
     pub schema: SchemaRef,
-    pub version: ConcreteFileVersion,
+    pub format: ConcreteFileVersion,
     rows: usize,
     size: u64,
     is_kept: bool,
@@ -85,7 +85,7 @@ pub struct FileDraft {
 
 impl FileDraft {
     /// Starts a data file with this schema.
-    pub fn create(store: &Arc<Store>, schema: SchemaRef, version: ConcreteFileVersion, paging: Paging) -> Result<Self> {
+    pub fn create(store: &Arc<Store>, schema: SchemaRef, format: ConcreteFileVersion, paging: Paging) -> Result<Self> {
         let name = new_name();
         // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
         let folder = match store.begin_writing()? {
@@ -104,9 +104,9 @@ impl FileDraft {
             ..Default::default()
         };
         let writer =
-            lance_file::versions::create_writer(version, output, LanceSchema::try_from(schema.as_ref())?, options)?;
+            lance_file::versions::create_writer(format, output, LanceSchema::try_from(schema.as_ref())?, options)?;
         Ok(Self {
-            file: NewFile { store: store.clone(), name, schema, version, rows: 0, size: 0, is_kept: false },
+            file: NewFile { store: store.clone(), name, schema, format, rows: 0, size: 0, is_kept: false },
             writer,
             checksum,
             long_text: Meter::default(),
@@ -150,8 +150,8 @@ impl NewFile {
     /// Describes the file for a manifest, with the field ids that the table has for its columns.
     pub fn bind(&self, table: &LanceSchema) -> Result<DataFile> {
         let (fields, columns) =
-            lance_file::versions::data_file_columns(self.version, &schema::with_ids_of(table, &self.schema)?);
-        Ok(DataFile::new(&self.name, fields, columns, self.version, std::num::NonZero::new(self.size), None))
+            lance_file::versions::data_file_columns(self.format, &schema::with_ids_of(table, &self.schema)?);
+        Ok(DataFile::new(&self.name, fields, columns, self.format, std::num::NonZero::new(self.size), None))
     }
 
     /// Describes the file as a new fragment of a table with this schema.

@@ -26,7 +26,7 @@ pub struct Placement {
 }
 
 /// Whether a dataset fits the table's types: with these warnings, or not at all for this reason.
-pub type Fit = Result<Vec<Warning>, Failure>;
+pub type FitResult = Result<Vec<Warning>, Failure>;
 
 /// Whose attributes are meant.
 #[derive(Clone, Copy)]
@@ -64,8 +64,8 @@ pub struct Fitter {
     known_headers: FxHashMap<(usize, usize), PlacedHeader>,
 }
 
-/// As [`Fit`], and with the dataset's place.
-pub type Fitted = Result<(Placement, Vec<Warning>), Failure>;
+/// As [`FitResult`], and with the dataset's place.
+pub type PlacementResult = Result<(Placement, Vec<Warning>), Failure>;
 
 impl Fitter {
     /// Starts from the layout of a version, or from an empty one.
@@ -93,7 +93,7 @@ impl Fitter {
     }
 
     /// As [`Self::fit`], for a row of the file with this ticket. The rows of one file come together.
-    pub fn fit_for(&mut self, ticket: usize, dataset: &Dataset) -> Result<Fitted> {
+    pub fn fit_for(&mut self, ticket: usize, dataset: &Dataset) -> Result<PlacementResult> {
         if self.latest_ticket.is_none_or(|(latest, _)| latest != ticket) {
             self.latest_ticket = Some((ticket, self.mark()));
         }
@@ -135,7 +135,7 @@ impl Fitter {
     }
 
     /// Finds a dataset its place. One that does not fit leaves the layout as it was.
-    pub fn fit(&mut self, dataset: &Dataset) -> Result<Fitted> {
+    pub fn fit(&mut self, dataset: &Dataset) -> Result<PlacementResult> {
         let mark = self.mark();
         let leaves_before = self.leaves;
         let mut placement =

@@ -25,16 +25,16 @@ pub struct Table {
 
 /// How one attempt to change a table has ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[must_use = "a lost race has changed nothing"]
+#[must_use = "a lost race has changed no row"]
 pub enum Attempt<T = ()> {
     Done(T),
-    /// Another writer came first, and nothing was changed.
+    /// Another writer came first, and no row was changed.
     LostRace,
 }
 
 impl Attempt {
     /// Gives the attempt a result, if it is done.
-    pub fn giving<T>(self, result: T) -> Attempt<T> {
+    pub fn with_result<T>(self, result: T) -> Attempt<T> {
         match self {
             Self::Done(()) => Attempt::Done(result),
             Self::LostRace => Attempt::LostRace,

@@ -14,7 +14,7 @@ use crate::table::layout::Layout;
 use crate::table::layout::options::Compression;
 use crate::table::store::Store;
 
-/// Decoded bytes on their way to files. One batch may always be, however large.
+/// The most decoded bytes that are being written at once. A single data file may exceed it.
 const WRITING_BYTES: usize = 144 << 20;
 
 /// A data file that waits for its commit.
@@ -28,7 +28,7 @@ pub struct Staged {
 #[derive(Clone)]
 pub struct Destination {
     pub store: Arc<Store>,
-    pub version: ConcreteFileVersion,
+    pub file_format: ConcreteFileVersion,
     pub compression: Compression,
 }
 
@@ -38,7 +38,7 @@ impl Destination {
         let (tickets, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
         let batch = encode(&rows, layout, self.compression)?;
         drop(rows);
-        let mut draft = FileDraft::create(&self.store, batch.schema(), self.version, Paging::Streamed)?;
+        let mut draft = FileDraft::create(&self.store, batch.schema(), self.file_format, Paging::Streamed)?;
         // One batch is encoded at once in any case.
         draft.write(&batch)?;
         Ok(Staged { file: draft.finish()?, tickets })

@@ -53,9 +53,13 @@ impl CommitHandler for Successor {
         true
     }
 
-    /// A commit whose reply was lost counts when Lance finds it in the store. On a disk, the error was a failed sync.
+    /// After an error, Lance may find that the version is there all the same. In an object store only the reply was
+    /// lost, so that is a success. On a disk a sync has failed, so the error stands.
     fn propagate_commit_error_after_success(&self) -> bool {
-        self.store.place != Place::ObjectStore
+        match self.store.place {
+            Place::Disk(_) => true,
+            Place::ObjectStore => false,
+        }
     }
 
     async fn commit(

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use ndkeep_decode::dataset::Dataset;
 
-use super::fit::{Fit, Fitter};
+use super::fit::{FitResult, Fitter};
 use super::handle::Table;
 use crate::error::Result;
 use crate::table::layout::options::TableOptions;
@@ -34,7 +34,7 @@ impl Trial {
     }
 
     /// Fits one row. The rows of one file share a ticket, and come together.
-    pub fn add(&mut self, ticket: usize, dataset: &Dataset) -> Result<Fit> {
+    pub fn add(&mut self, ticket: usize, dataset: &Dataset) -> Result<FitResult> {
         let fitted = self.fitter.fit_for(ticket, dataset)?;
         Ok(fitted.map(|(_, warnings)| warnings))
     }

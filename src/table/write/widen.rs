@@ -8,7 +8,7 @@ use lance_core::datatypes::Field as LanceField;
 use lance_table::format::Fragment;
 use rustc_hash::FxHashSet;
 
-use super::data_file::{FileDraft, NewFile, Paging, commit_files, file_version};
+use super::data_file::{FileDraft, NewFile, Paging, commit_files, file_format};
 use super::handle::{Attempt, Table};
 use crate::error::Result;
 use crate::log::Phase;
@@ -73,7 +73,7 @@ fn rewrite_columns(current: &Snapshot, fragment: &Fragment, old: &Projection, ne
     current.ensure_intact(fragment)?;
     let rows: Vec<u32> = (0..current.physical_rows(fragment)? as u32).collect();
     let paging = Paging::for_rows(&current.decoded_size(fragment, old, &rows)?);
-    let mut draft = FileDraft::create(&current.store, new.clone(), file_version(Some(current)), paging)?;
+    let mut draft = FileDraft::create(&current.store, new.clone(), file_format(Some(current)), paging)?;
     current
         .read_stored(fragment, old, &rows, BatchLimits::default(), |_, batch| draft.write(&conform(&batch, new)?))?;
     draft.finish()

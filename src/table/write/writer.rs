@@ -11,9 +11,9 @@ use lance_table::format::Fragment;
 use ndkeep_decode::dataset::Dataset;
 use rustc_hash::FxHashSet;
 
-use super::data_file::{NewFile, commit_files, file_version};
+use super::data_file::{NewFile, commit_files, file_format};
 use super::encode::Row;
-use super::fit::{Fit, Fitter};
+use super::fit::{FitResult, Fitter};
 use super::handle::{Attempt, Table};
 use super::staging::{Destination, Staged, Staging};
 use crate::error::Result;
@@ -30,7 +30,7 @@ const FRAGMENT_BYTES: usize = 32 << 20;
 /// What came of fitting a row again, after the table had changed under it.
 pub struct Refit {
     pub ticket: usize,
-    pub fit: Fit,
+    pub fit: FitResult,
 }
 
 /// The rows of one commit.
@@ -46,6 +46,8 @@ pub struct Writer {
     buffered_bytes: usize,
     staging: Staging,
     withdrawn: FxHashSet<usize>,
+    /// Those that the caller has not been given yet. They outlast an error, after which it may try again.
+    refits: Vec<Refit>,
 }
 
 impl Writer {
@@ -55,7 +57,7 @@ impl Writer {
         Self {
             destination: Destination {
                 store: table.store.clone(),
-                version: file_version(current),
+                file_format: file_format(current),
                 compression: options.compression,
             },
             options,
@@ -64,6 +66,7 @@ impl Writer {
             buffered_bytes: 0,
             staging: Staging::default(),
             withdrawn: FxHashSet::default(),
+            refits: Vec::new(),
         }
     }
 
@@ -73,7 +76,7 @@ impl Writer {
     }
 
     /// Takes a row, unless it does not fit the table's types. The rows of one ticket must come together.
-    pub fn add(&mut self, ticket: usize, dataset: Dataset, origin: Option<Origin>) -> Result<Fit> {
+    pub fn add(&mut self, ticket: usize, dataset: Dataset, origin: Option<Origin>) -> Result<FitResult> {
         let bytes = dataset.bytes();
         if self.buffered_bytes + bytes > FRAGMENT_BYTES {
             self.flush()?;
@@ -122,41 +125,47 @@ impl Writer {
         self.finish_files()?;
         if self.fitter.base_version() != table.version() {
             self.fitter = Fitter::new(table.current.as_ref(), self.options);
-            self.destination.version = file_version(table.current.as_ref());
+            self.destination.file_format = file_format(table.current.as_ref());
         }
-        self.rewrite_outdated_files()
+        self.rewrite_outdated_files()?;
+        Ok(std::mem::take(&mut self.refits))
     }
 
-    fn rewrite_outdated_files(&mut self) -> Result<Vec<Refit>> {
-        let mut refits = Vec::new();
+    /// A file leaves `staging.done` only when its successor has been written, so an error loses no row.
+    fn rewrite_outdated_files(&mut self) -> Result<()> {
         // A later file may have widened a column of an earlier one, so the last pass must change nothing.
         let mut has_changed = true;
         while has_changed {
             has_changed = false;
-            for staged in std::mem::take(&mut self.staging.done) {
-                if self.adopt(&staged)? {
-                    self.staging.done.push(staged);
-                } else {
-                    let rewritten = self.write_again(&staged, &mut refits)?;
-                    self.staging.done.extend(rewritten);
-                    has_changed = true;
+            let mut position = 0;
+            while position < self.staging.done.len() {
+                if self.adopt(position)? {
+                    position += 1;
+                    continue;
+                }
+                has_changed = true;
+                match self.write_again(position)? {
+                    Some(rewritten) => self.staging.done[position] = rewritten,
+                    None => drop(self.staging.done.remove(position)),
                 }
             }
         }
-        Ok(refits)
+        Ok(())
     }
 
     /// Adds a data file's fields to the layout, if the file can be committed as it is. Returns whether it can.
-    fn adopt(&mut self, staged: &Staged) -> Result<bool> {
+    fn adopt(&mut self, position: usize) -> Result<bool> {
+        let staged = &self.staging.done[position];
         let has_withdrawn_row = staged.tickets.iter().any(|ticket| self.withdrawn.contains(ticket));
-        if has_withdrawn_row || staged.file.version != self.destination.version {
+        if has_withdrawn_row || staged.file.format != self.destination.file_format {
             return Ok(false);
         }
         Ok(self.fitter.adopt(&Layout::of(&staged.file.schema)?))
     }
 
     /// Reads a data file back, fits its rows again, and writes those that are left, if any are.
-    fn write_again(&mut self, staged: &Staged, refits: &mut Vec<Refit>) -> Result<Option<Staged>> {
+    fn write_again(&mut self, position: usize) -> Result<Option<Staged>> {
+        let staged = &self.staging.done[position];
         if staged.tickets.iter().all(|ticket| self.withdrawn.contains(ticket)) {
             return Ok(None);
         }
@@ -178,7 +187,7 @@ impl Writer {
                         Err(failure)
                     }
                 };
-                refits.push(Refit { ticket, fit });
+                self.refits.push(Refit { ticket, fit });
             }
         }
         if rows.is_empty() {
@@ -203,9 +212,13 @@ impl Writer {
             return Ok(Attempt::Done(()));
         }
         if table.current.is_none() {
+            // This makes the first version. If another run makes that first, it is a lost race like any other.
             return self.overwrite(table, note);
         }
-        if self.widen_columns(table, note)? == Attempt::LostRace || self.add_fields(table, note)? == Attempt::LostRace {
+        if self.widen_columns(table, note)? == Attempt::LostRace {
+            return Ok(Attempt::LostRace);
+        }
+        if self.add_fields(table, note)? == Attempt::LostRace {
             return Ok(Attempt::LostRace);
         }
         let fragments = self.fragments(table.snapshot()?.dataset.schema())?;
@@ -271,5 +284,52 @@ impl Writer {
             Operation::Project { schema, preserves_nullability: true }
         };
         table.commit(operation, &Note { action: "add fields".into(), ..note.with_counts([]) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::array::Int32Array;
+    use ndkeep_decode::dataset::{Header, Variable};
+
+    use super::*;
+    use crate::runtime::STACK_BYTES;
+    use crate::table::store::Store;
+
+    fn scalar(value: i32) -> Dataset {
+        let header = Header { name: "x".into(), dimensions: Vec::new(), attributes: Vec::new() }.into();
+        let values = std::sync::Arc::new(Int32Array::from(vec![value]));
+        Dataset { attributes: Vec::new(), variables: vec![Variable { header, shape: Vec::new(), values }] }
+    }
+
+    /// `Table::retrying` tries again after such an error, if a cleanup has freed its version meanwhile.
+    #[test]
+    fn an_error_while_files_are_written_again_loses_no_row() {
+        let test = || {
+            let folder = tempfile::tempdir().unwrap();
+            let store = Store::connect(folder.path().to_str().unwrap(), &Default::default()).unwrap();
+            let mut table = Table::unopened(store);
+            let mut writer = Writer::new(&table, TableOptions::default());
+            for ticket in 0..6 {
+                writer.add(ticket, scalar(ticket as i32), None).unwrap().unwrap();
+                if ticket % 2 == 1 {
+                    writer.finish_files().unwrap();
+                }
+            }
+            // Of three data files, the first two must be written again, and the second cannot be read for a while.
+            writer.withdraw(0);
+            writer.withdraw(2);
+            let second = folder.path().join("data").join(&writer.staging.done[1].file.name);
+            let aside = folder.path().join("aside");
+            std::fs::rename(&second, &aside).unwrap();
+            assert!(writer.adapt_to(&table).is_err());
+            std::fs::rename(&aside, &second).unwrap();
+
+            let refitted: Vec<usize> = writer.adapt_to(&table).unwrap().iter().map(|refit| refit.ticket).collect();
+            assert_eq!(refitted, [1, 3]);
+            assert_eq!(writer.commit(&mut table, &[], &Note::default()).unwrap(), Attempt::Done(()));
+            assert_eq!(table.snapshot().unwrap().count_rows().unwrap(), 4);
+        };
+        std::thread::Builder::new().stack_size(STACK_BYTES).spawn(test).unwrap().join().unwrap();
     }
 }
