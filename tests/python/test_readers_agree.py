@@ -37,18 +37,22 @@ def test_bundled_plugins_give_the_same_table_linked_in_and_loaded(folder):
 def test_our_netcdf_readers_equal_libnetcdf(kind, split):
     rng = np.random.default_rng(7)
     types = ["i1", "i2", "i4", "f4", "f8", "S1"] + ["u1", "u2", "u4", "i8", "u8"] * kind.endswith(("DATA", "F4"))
-    for number in range(25):
+    # The first 25 files may have empty, unwritten or oddly named variables, which libnetcdf gets in NetCDF-4.
+    plain = range(25, 50)
+    for number in range(50):
         with netCDF4.Dataset(f"in/{number}.nc", "w", format=kind) as file:
-            sizes = {"t": int(rng.integers(0, 4)), "x": 3, "y": 2}
+            sizes = {"t": int(rng.integers(int(number in plain), 4)), "x": 3, "y": 2}
             for name, size in sizes.items():
                 file.createDimension(name, None if name == "t" and number % 2 else size)
             file.setncatts({"title": "é" * (number % 3), "numbers": np.arange(number % 3 + 1, dtype="f4")})
             for name in rng.permutation(["a", "b", "c", "x", "y"])[: rng.integers(1, 6)]:
                 code, dimensions = rng.choice(types), [axis for axis in sizes if rng.random() < 0.5]
+                if number in plain and name in sizes:
+                    dimensions = [name]
                 options = {"zlib": rng.random() < 0.3, "fill_value": np.array(3, code) if rng.random() < 0.3 else None}
                 variable = file.createVariable(name, code, dimensions, **options)
                 variable.setncatts({"note": name, "one": np.array(1, code)})
-                if rng.random() < 0.9:
+                if number in plain or rng.random() < 0.9:
                     variable[...] = rng.integers(0, 9, [sizes[axis] for axis in dimensions]).astype(code)
     scans = {}
     for switch, allowed in [("0", 0), ("1", 0), ("only", "100%")]:
@@ -58,7 +62,7 @@ def test_our_netcdf_readers_equal_libnetcdf(kind, split):
     assert scans["0"] == scans["1"]
     # Or the two tables would agree because libnetcdf has read both.
     read_fast = {row["attrs"]["source_file"] for row in scans["only"]}
-    assert len(read_fast) >= (25 if kind.startswith("NETCDF3") else 25)
+    assert read_fast >= {f"{number}.nc" for number in (plain if kind == "NETCDF4" else range(50))}
 
 
 def test_times_equal_cftime():
