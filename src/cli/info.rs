@@ -47,7 +47,8 @@ impl Info {
             return output::print(|out| snapshot.for_each_extent(&overview, |extent| output::json_line(&extent, out)));
         }
         self.json.print(&overview, |out| {
-            let (size, stats) = (bytesize::ByteSize(overview.bytes), if overview.stats { "" } else { ", no stats" });
+            let size = bytesize::ByteSize(overview.bytes);
+            let stats = if overview.stats { "" } else { ", no stats" };
             writeln!(
                 out,
                 "version {}: {} datasets in {} fragments, {size}{stats}",

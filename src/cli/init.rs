@@ -30,7 +30,8 @@ fn quoted(text: &str) -> String {
 
 impl Init {
     pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<()> {
-        let (here, prints) = (super::working_folder()?, self.output == Path::new("-"));
+        let here = super::working_folder()?;
+        let prints = self.output == Path::new("-");
         if !prints && self.output.metadata().is_ok_and(|existing| existing.len() > 0) {
             return Err(Error::usage(format!("{} exists already", self.output.display()))
                 .hint("name another file with --output"));
@@ -58,13 +59,13 @@ impl Init {
 
 fn render(survey: &Survey, root: &str) -> String {
     let off_unless = |needed: bool| if needed { "" } else { "# " };
-    let (rescue, key, split) = (
-        off_unless(survey.has_type_conflicts),
-        off_unless(survey.has_repeated_names),
-        off_unless(survey.split.is_some()),
-    );
+    let rescue = off_unless(survey.has_type_conflicts);
+    let key = off_unless(survey.has_repeated_names);
+    let split = off_unless(survey.split.is_some());
     let list = |texts: &[String]| texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", ");
-    let (patterns, excluded, root) = (list(&survey.patterns), list(&survey.excluded), quoted(root));
+    let patterns = list(&survey.patterns);
+    let excluded = list(&survey.excluded);
+    let root = quoted(root);
     let steps = survey.split.as_ref().map_or("{time: 24}".into(), ToString::to_string);
     format!(
         r#"# `ndkeep plan` says what this recipe would do, and `ndkeep run` does it.

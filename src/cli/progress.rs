@@ -24,7 +24,8 @@ struct Work {
 impl Work {
     fn print_line(&mut self) {
         self.last_line = Instant::now();
-        let (Self { label, done, total, .. }, seconds) = (&*self, self.started.elapsed().as_secs_f64());
+        let Self { label, done, total, .. } = &*self;
+        let seconds = self.started.elapsed().as_secs_f64();
         if *FOR_PYTHON {
             message(
                 serde_json::json!({"progress": {"label": label, "done": done, "total": total, "seconds": seconds}}),

@@ -21,7 +21,8 @@ pub struct Diff {
 impl Diff {
     /// Compares two versions of one table. A row that compaction has only moved is no difference.
     pub fn between(before: &Snapshot, after: &Snapshot) -> Result<Self> {
-        let (old, new) = (Ledger::of(before)?, Ledger::of(after)?);
+        let old = Ledger::of(before)?;
+        let new = Ledger::of(after)?;
         let mut diff = Self {
             from: before.version(),
             to: after.version(),

@@ -95,7 +95,8 @@ impl Points {
 
     /// Hands over the points that match, in table order.
     pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        let (mut pieces, mut points) = (vec![Vec::new(); self.columns.len()], 0);
+        let mut pieces = vec![Vec::new(); self.columns.len()];
+        let mut points = 0;
         let mut text_bytes = 0;
         let mut repeats = Repeats::default();
         self.scan.for_each_dataset(Detail::Values, |dataset| {
@@ -189,9 +190,10 @@ fn repeated_text_bytes(dataset: &Dataset, grid: &Variable) -> usize {
 
 /// Adds to each point of the range its index along an axis of the grid, times `weight`.
 fn add_indices(into: &mut [u32], grid: &Variable, axis: usize, weight: u32, first: usize) {
-    let (size, repeats) =
-        (grid.shape[axis], grid.shape[axis + 1..].iter().map(|&size| size as usize).product::<usize>());
-    let (mut index, mut repeated) = ((first / repeats % size as usize) as u32, first % repeats);
+    let size = grid.shape[axis];
+    let repeats: usize = grid.shape[axis + 1..].iter().map(|&size| size as usize).product();
+    let mut index = (first / repeats % size as usize) as u32;
+    let mut repeated = first % repeats;
     for point in into {
         *point += index * weight;
         repeated += 1;
@@ -225,7 +227,8 @@ impl Column {
                 let values = if variable.header.dimensions == grid.header.dimensions {
                     variable.values.slice(points.start, points.len())
                 } else {
-                    let (mut indices, mut weight) = (vec![0; points.len()], 1);
+                    let mut indices = vec![0; points.len()];
+                    let mut weight = 1;
                     for (name, size) in variable.header.dimensions.iter().zip(&variable.shape).rev() {
                         add_indices(
                             &mut indices,

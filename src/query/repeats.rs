@@ -20,7 +20,8 @@ impl Repeats {
     /// Whether the scan's next row has the points of an earlier one.
     pub fn is_next(&mut self, scan: &Scan, dataset: &Dataset, grid: Option<&Variable>) -> Result<bool> {
         self.rows += 1;
-        let (dimensions, mut offsets) = (grid.map_or(&[][..], |grid| &grid.header.dimensions), Vec::new());
+        let dimensions = grid.map_or(&[][..], |grid| &grid.header.dimensions);
+        let mut offsets = Vec::new();
         let mut may_repeat = false;
         for (name, value) in &dataset.attributes {
             match (name.strip_prefix(SPLIT_OFFSET), value.items()) {

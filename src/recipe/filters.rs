@@ -105,7 +105,8 @@ fn shift(text: String, by: Kwargs) -> Result<String, Error> {
     let days = amount("weeks")? * 7 + amount("days")?;
     let seconds = amount("hours")? * 3600 + amount("minutes")? * 60 + amount("seconds")?;
     by.assert_all_used()?;
-    let (start, whole) = (instant(&text)?, Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX)));
+    let start = instant(&text)?;
+    let whole = Months::new(months.unsigned_abs().try_into().unwrap_or(u32::MAX));
     let time = if months < 0 { start.checked_sub_months(whole) } else { start.checked_add_months(whole) };
     let time = time.and_then(|time| time.checked_add_signed(TimeDelta::try_seconds(days * 86_400 + seconds)?));
     let time = time.ok_or_else(|| invalid("the date is out of range".into()))?;

@@ -202,7 +202,8 @@ fn locate(error: Error, name: &str, text: &str, (line, column): Position, tree: 
     let skipped = column.saturating_sub(CONTEXT);
     let shown: String =
         typed.chars().skip(skipped).take(2 * CONTEXT).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    let (margin, caret) = (" ".repeat(line.to_string().len()), " ".repeat(column - skipped));
+    let margin = " ".repeat(line.to_string().len());
+    let caret = " ".repeat(column - skipped);
     Error { excerpt: Some(ndkeep_decode::secrets::redact(format!(" {line} | {shown}\n {margin} |{caret}^"))), ..error }
 }
 

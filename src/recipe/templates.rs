@@ -127,7 +127,8 @@ impl Templates {
         paths.sort();
         paths.iter().find_map(|path| {
             let mut parts = path.split('.');
-            let (name, member) = (parts.next()?, parts.next());
+            let name = parts.next()?;
+            let member = parts.next();
             let undefined = |hint: &str| Error::usage(format!("`{path}` is not defined")).hint(hint);
             let lacks = |member: &str| self.names[name].get_attr(member).is_ok_and(|value| value.is_undefined());
             match (name, member) {

@@ -131,7 +131,8 @@ impl<'a> Builder<'a> {
         let before = self.used;
         let bytes = if let Event::Scalar { value, .. } = &event { value.len() } else { 0 };
         self.spend(Cost { nodes: 1, bytes }, depth, at)?;
-        let (mut children, mut height) = (Vec::new(), 0);
+        let mut children = Vec::new();
+        let mut height = 0;
         if matches!(event, Event::SequenceStart { .. } | Event::MappingStart { .. }) {
             while let Some((child, below)) = self.child(depth)? {
                 height = height.max(below + 1);
@@ -178,7 +179,9 @@ impl<'a> Builder<'a> {
 
 /// Pairs up keys and values, and applies merge keys.
 fn entries(nodes: Vec<Node>) -> Located<Vec<Entry>> {
-    let (mut own, mut merged, mut keys) = (Vec::new(), Vec::new(), HashSet::new());
+    let mut own = Vec::new();
+    let mut merged = Vec::new();
+    let mut keys = HashSet::new();
     let mut nodes = nodes.into_iter();
     while let (Some(key), Some(node)) = (nodes.next(), nodes.next()) {
         match (key.value, node.value) {

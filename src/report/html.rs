@@ -31,7 +31,8 @@ fn escape(text: &str) -> String {
 
 fn group(out: &mut impl Write, title: &str, remark: &str, rows: &[(&str, &str)], open: bool) -> io::Result<()> {
     let open = if open && rows.len() <= OPEN_UP_TO { " open" } else { "" };
-    let (title, remark) = (escape(title), escape(remark));
+    let title = escape(title);
+    let remark = escape(remark);
     writeln!(
         out,
         r#"<details{open}><summary><b>{title}</b> ({}) <span class="quiet">{remark}</span></summary><table>"#,
@@ -48,14 +49,16 @@ fn group(out: &mut impl Write, title: &str, remark: &str, rows: &[(&str, &str)],
 
 /// Writes the whole page.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
-    let (recipe, tone) = (escape(&report.recipe), if report.status == Status::Ok { "good" } else { "bad" });
+    let recipe = escape(&report.recipe);
+    let tone = if report.status == Status::Ok { "good" } else { "bad" };
     writeln!(
         out,
         r#"{HEAD}<title>{recipe}: ndkeep report</title><h1>{recipe}</h1><p class="{tone}"><b>{}</b>"#,
         report.headline()
     )?;
-    let (table, started, run) =
-        (escape(&report.table), report.started.format("%Y-%m-%d %H:%M:%S UTC"), escape(&report.run_id));
+    let table = escape(&report.table);
+    let started = report.started.format("%Y-%m-%d %H:%M:%S UTC");
+    let run = escape(&report.run_id);
     writeln!(out, r#"<p class="quiet">{table}<br>Started {started}, took {:.1} s. Run {run}."#, report.seconds)?;
     if let Some(error) = &report.error {
         writeln!(
@@ -76,7 +79,8 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         )?;
     }
     writeln!(out, "</table>")?;
-    let (causes, warnings) = (report.causes(), report.warnings_by_kind());
+    let causes = report.causes();
+    let warnings = report.warnings_by_kind();
     write!(out, "{}", if causes.is_empty() { "" } else { "<h2>Failures</h2>" })?;
     causes.iter().try_for_each(|cause| group(out, &cause.kind.to_string(), cause.hint, &cause.files, true))?;
     write!(out, "{}", if warnings.is_empty() { "" } else { "<h2>Warnings</h2>" })?;

@@ -25,7 +25,8 @@ pub fn list(pattern: &Pattern, search: &Search, root: &Root, listing: &mut Listi
     let mut walk = Walk { search, root, listing, ancestors: Vec::new(), other_case: Vec::new() };
     walk.folder(folder, &pattern.parts)?;
     if let Some(example) = walk.other_case.iter().min() {
-        let (count, example) = (walk.other_case.len(), root.relative(example));
+        let count = walk.other_case.len();
+        let example = root.relative(example);
         let message =
             format!("the pattern misses {count} file(s) only by letter case, such as {example}; [nN] matches both");
         listing.warnings.push(Warning::new(WarningKind::LetterCase, message));
@@ -111,8 +112,10 @@ impl Walk<'_> {
         }
         for entry in entries {
             let entry = entry.map_err(unlistable)?;
-            let (name, kind) = (printable(&entry.file_name()), entry.file_type().map_err(unlistable)?);
-            let (accepted, path) = (part.accepts(&name, false), entry.path());
+            let name = printable(&entry.file_name());
+            let kind = entry.file_type().map_err(unlistable)?;
+            let accepted = part.accepts(&name, false);
+            let path = entry.path();
             let is_folder = kind.is_dir() || kind.is_symlink() && path.is_dir();
             // A link to a mount that has gone must not pass for an empty folder.
             let dangles = !is_folder && kind.is_symlink() && !path.exists() && !self.is_excluded(&path);

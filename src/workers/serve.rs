@@ -144,7 +144,8 @@ impl Worker<'_> {
         let Task::Read { name, attributes } = task else {
             return Ok(Ending::Done { digest: digest()?, format: String::new(), warnings: Vec::new() });
         };
-        let (input, shaping) = (input()?, &self.selector.shaping);
+        let input = input()?;
+        let shaping = &self.selector.shaping;
         let (format, file) = self.plugins.open(&input, shaping.format.as_deref())?;
         let mut extraction = Extraction::plan(file, &self.selector, name, attributes)?;
         let digest = digest()?;

@@ -96,7 +96,8 @@ impl Slab<'_> {
         let inner = Slab { start: self.start, count: &self.count[outer..] }.len() as u64;
         let runs = if self.is_empty() { 0 } else { self.count[..outer].iter().product() };
         (0..runs).map(move |mut run| {
-            let (mut position, mut stride) = (0, 1);
+            let mut position = 0;
+            let mut stride = 1;
             for axis in (0..shape.len()).rev() {
                 let mut index = self.start[axis];
                 if axis < outer {
@@ -145,7 +146,8 @@ impl Values {
     /// Values of [`Type::Bytes`] or [`Type::Utf8`].
     pub fn text(kind: Type, texts: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Self {
         assert!(kind.width().is_none(), "{kind:?} is not text");
-        let (mut data, mut offsets) = (Vec::new(), vec![0]);
+        let mut data = Vec::new();
+        let mut offsets = vec![0];
         for text in texts {
             data.extend_from_slice(text.as_ref());
             offsets.push(data.len() as i64);

@@ -93,7 +93,8 @@ impl Stored {
 
     /// Reads a slab of one leaf. What lies past the stored extent is null.
     pub fn read(&self, leaf: usize, slab: Slab) -> Result<Values> {
-        let (leaf, rank) = (&self.leaves.usable[leaf], self.shape.len());
+        let leaf = &self.leaves.usable[leaf];
+        let rank = self.shape.len();
         if slab.count.len() != rank + leaf.axes.len() {
             return Err(Error::corrupt("its dimensions disagree with its dataspace"));
         }
@@ -125,7 +126,9 @@ impl Stored {
         unsafe {
             let Ok(creation) = Id::new(H5Dget_create_plist(self.dataset.id())) else { return error };
             for index in 0..H5Pget_nfilters(creation.0).max(0) as u32 {
-                let (mut name, mut flags, mut values) = ([0u8; 256], 0, 0);
+                let mut name = [0u8; 256];
+                let mut flags = 0;
+                let mut values = 0;
                 let text = name.as_mut_ptr().cast();
                 let id = H5Pget_filter2(creation.0, index, &mut flags, &mut values, null_mut(), 255, text, null_mut());
                 if H5Zfilter_avail(id) <= 0 {

@@ -34,7 +34,8 @@ impl StoredArray {
         mut attributes: Object,
         out: &mut Describer,
     ) -> Result<Option<Self>> {
-        let (name, metadata) = (if path.is_empty() { "data" } else { path }, Value::Object(metadata));
+        let name = if path.is_empty() { "data" } else { path };
+        let metadata = Value::Object(metadata);
         let is_v2 = metadata["zarr_format"] == 2;
         let kind = &metadata[if is_v2 { "dtype" } else { "data_type" }];
         let shape: Vec<u64> = serde_json::from_value(metadata["shape"].clone())
@@ -93,7 +94,8 @@ impl StoredArray {
     }
 
     pub fn read(&self, leaf: usize, slab: Slab) -> Result<Values> {
-        let (array, leaf) = (self.chunks.as_ref().map_err(Clone::clone)?, &self.element.leaves[leaf]);
+        let array = self.chunks.as_ref().map_err(Clone::clone)?;
+        let leaf = &self.element.leaves[leaf];
         let subset =
             ArraySubset::new_with_start_shape(slab.start.to_vec(), slab.count.to_vec()).map_err(Error::corrupt)?;
         let bytes: ArrayBytes = array.retrieve_array_subset(&subset).map_err(|error| match error {

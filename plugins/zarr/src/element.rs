@@ -116,7 +116,9 @@ impl Element {
             });
         }
         let mut characters = dtype.as_str()?.chars();
-        let (order, code, rest) = (characters.next()?, characters.next()?, characters.as_str());
+        let order = characters.next()?;
+        let code = characters.next()?;
+        let rest = characters.as_str();
         let big_endian = if self.is_raw { order == '>' } else { NATIVE_IS_BIG };
         match code {
             'M' | 'm' => {
@@ -136,8 +138,8 @@ impl Element {
     }
 
     pub fn of_v3(data_type: &Value) -> Option<Self> {
-        let (name, settings) =
-            (data_type.as_str().or_else(|| data_type["name"].as_str())?, &data_type["configuration"]);
+        let name = data_type.as_str().or_else(|| data_type["name"].as_str())?;
+        let settings = &data_type["configuration"];
         let length = || settings["length_bytes"].as_u64().map(|length| length as usize);
         let mut element = Self { is_raw: name == "null_terminated_bytes", ..Self::default() };
         match name {
@@ -279,7 +281,8 @@ impl Leaf {
 fn days_at_month(month: i64) -> Option<i64> {
     // Years that start in March end with their leap day.
     let from_march = i64::from(i32::try_from(month).ok()?) + 1970 * 12 - 2;
-    let (year, month) = (from_march.div_euclid(12), from_march.rem_euclid(12));
+    let year = from_march.div_euclid(12);
+    let month = from_march.rem_euclid(12);
     Some(
         365 * year + year.div_euclid(4) - year.div_euclid(100) + year.div_euclid(400) + (153 * month + 2) / 5 - 719_468,
     )

@@ -7,7 +7,9 @@ use serde_json::Value;
 const NON_FINITE: [&str; 3] = ["NaN", "-Infinity", "Infinity"];
 
 pub fn parse(bytes: &[u8]) -> serde_json::Result<Value> {
-    let (mut mended, mut rest, mut in_text) = (Vec::with_capacity(bytes.len()), bytes, false);
+    let mut mended = Vec::with_capacity(bytes.len());
+    let mut rest = bytes;
+    let mut in_text = false;
     while let Some(&byte) = rest.first() {
         if let Some(word) = NON_FINITE.iter().find(|word| !in_text && rest.starts_with(word.as_bytes())) {
             mended.extend(format!(r#""\u0000{word}""#).bytes());

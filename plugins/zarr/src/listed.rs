@@ -82,7 +82,9 @@ impl ListableStorageTraits for Listed {
     }
 
     fn list_dir(&self, prefix: &StorePrefix) -> Result<StoreKeysPrefixes, StorageError> {
-        let (mut keys, mut folders, start) = (Vec::new(), BTreeSet::new(), prefix.as_str().len());
+        let mut keys = Vec::new();
+        let mut folders = BTreeSet::new();
+        let start = prefix.as_str().len();
         for (key, _) in self.under(prefix) {
             match key[start..].find('/') {
                 Some(slash) => drop(folders.insert(&key[..=start + slash])),

@@ -25,7 +25,8 @@ pub struct Node {
 
 pub fn nodes(storage: &ReadableListableStorage, out: &mut Describer) -> Result<Vec<Node>> {
     let Some(root) = node("", |key| document(storage, key))? else { return consolidated(storage) };
-    let (mut nodes, mut next) = (vec![root], 0);
+    let mut nodes = vec![root];
+    let mut next = 0;
     while let Some(Node { path, array, .. }) = nodes.get(next) {
         next += 1;
         if array.is_some() {
@@ -97,7 +98,8 @@ fn consolidated(storage: &ReadableListableStorage) -> Result<Vec<Node>> {
 }
 
 fn node(folder: &str, document: impl Fn(&str) -> Result<Option<Object>>) -> Result<Option<Node>> {
-    let (path, read) = (folder.trim_end_matches('/').to_owned(), |name| document(&format!("{folder}{name}")));
+    let path = folder.trim_end_matches('/').to_owned();
+    let read = |name| document(&format!("{folder}{name}"));
     if let Some(mut metadata) = read("zarr.json")? {
         let attributes = if let Some(Value::Object(attributes)) = metadata.remove("attributes") {
             attributes

@@ -20,7 +20,8 @@ pub fn write(points: &Points, on_terminal: bool, out: &mut impl Write) -> Result
         }
         cell.push_str(&if on_terminal { printable(text) } else { text.into() });
     };
-    let (mut writer, mut cell) = (csv::Writer::from_writer(out), String::new());
+    let mut writer = csv::Writer::from_writer(out);
+    let mut cell = String::new();
     for field in points.schema.fields() {
         put_text(field.name(), &mut cell);
         writer.write_field(std::mem::take(&mut cell)).map_err(failed)?;

@@ -35,7 +35,8 @@ struct Packing {
 impl Rule {
     /// Makes the rule from a variable's attributes, and removes those that it applies.
     pub fn new(variable: &mut StoredVariable, enabled: bool, warnings: &mut Vec<Warning>) -> Self {
-        let (kind, attributes) = (variable.kind, &mut variable.attributes);
+        let kind = variable.kind;
+        let attributes = &mut variable.attributes;
         let stored_width = kind.width().unwrap_or(8) as u64;
         if !enabled {
             return Self { stored_width, fills: None, reinterpret: None, packing: None };
@@ -68,7 +69,8 @@ impl Rule {
         let usable =
             ["scale_factor", "add_offset"].iter().all(|name| find(attributes, name).is_none_or(|a| one(a).is_some()));
         let mut take = |name| use_up(attributes, name, |attribute| one(attribute).filter(|_| usable));
-        let (scale, offset) = (take("scale_factor"), take("add_offset"));
+        let scale = take("scale_factor");
+        let offset = take("add_offset");
         let single = scale.is_some() && !variable.wide_packing && (stored_width <= 2 || kind == Type::Float32);
         let packing =
             scale.or(offset).map(|_| Packing { scale: scale.unwrap_or(1.0), offset: offset.unwrap_or(0.0), single });

@@ -69,7 +69,8 @@ impl Rule {
 
     /// A quick way for quality flags, which are most of the text in a profile: one ASCII character a value.
     fn flags(&self, stored: &UInt8Array) -> Option<StringArray> {
-        let (bytes, fill) = (stored.values(), u8::try_from(self.fill_character?).ok()?);
+        let bytes = stored.values();
+        let fill = u8::try_from(self.fill_character?).ok()?;
         if !bytes.is_ascii() || stored.null_count() > 0 || self.fills.iter().any(|other| other.as_bytes() != [fill]) {
             return None;
         }
@@ -88,7 +89,8 @@ impl Rule {
         count: usize,
         warnings: &mut Vec<Warning>,
     ) -> Result<ArrayRef, Failure> {
-        let (characters, strings) = (stored.as_primitive_opt::<UInt8Type>(), stored.as_binary_opt::<i64>());
+        let characters = stored.as_primitive_opt::<UInt8Type>();
+        let strings = stored.as_binary_opt::<i64>();
         let width = self.characters.unwrap_or(1);
         if let Some(flags) = characters.filter(|_| width == 1).and_then(|characters| self.flags(characters)) {
             return Ok(Arc::new(flags));

@@ -66,7 +66,8 @@ fn days_since_1970(year: i64, month: i64, day: i64, mixed: bool) -> Option<i64> 
     let year = if julian && year < 0 { year + 1 } else { year };
     // Years count from March here, which puts the leap day last.
     let first_of = |month: i64| {
-        let (year, month) = (year + (month - 3).div_euclid(12), (month - 3).rem_euclid(12));
+        let year = year + (month - 3).div_euclid(12);
+        let month = (month - 3).rem_euclid(12);
         let centuries = if julian { -2 } else { year.div_euclid(400) - year.div_euclid(100) };
         365 * year + year.div_euclid(4) + centuries + (153 * month + 2) / 5 - 719_468
     };

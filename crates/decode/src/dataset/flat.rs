@@ -112,7 +112,8 @@ fn put_values(values: &dyn Array, out: &mut Vec<u8>) -> Result<()> {
     let validity = values.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.inner().sliced());
     put_block(validity.as_deref().unwrap_or_default(), out);
     if let Some(texts) = values.as_string_opt::<i32>() {
-        let (offsets, first) = (texts.value_offsets(), texts.value_offsets()[0]);
+        let offsets = texts.value_offsets();
+        let first = texts.value_offsets()[0];
         put_block(&offsets.iter().flat_map(|offset| (offset - first).to_ne_bytes()).collect::<Vec<_>>(), out);
         put_block(&texts.value_data()[first as usize..offsets[texts.len()] as usize], out);
     } else if let Some(flags) = values.as_boolean_opt() {

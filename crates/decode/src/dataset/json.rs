@@ -79,8 +79,11 @@ pub fn write_line_with<'a>(
     fields.into_iter().try_for_each(|(name, value)| write!(out, "{}:{value},", json!(name)))?;
     write!(out, r#""attrs":{},"variables":{{"#, attributes(&dataset.attributes))?;
     for (position, variable) in dataset.variables.iter().enumerate() {
-        let (name, dims, shape) = (json!(variable.name()), json!(variable.header.dimensions), json!(variable.shape));
-        let (comma, attrs) = (if position > 0 { "," } else { "" }, attributes(&variable.header.attributes));
+        let name = json!(variable.name());
+        let dims = json!(variable.header.dimensions);
+        let shape = json!(variable.shape);
+        let comma = if position > 0 { "," } else { "" };
+        let attrs = attributes(&variable.header.attributes);
         write!(out, r#"{comma}{name}:{{"dims":{dims},"shape":{shape},"attrs":{attrs},"values":["#)?;
         for index in 0..variable.values.len() {
             out.write_all(if index > 0 { b"," } else { b"" })?;

@@ -41,11 +41,13 @@ pub fn to_micros(nanos: i128) -> Option<i64> {
 /// ISO 8601 without a zone, with as many decimals as it takes.
 pub fn format_timestamp(nanos: i128) -> String {
     use chrono::Datelike;
-    let (days, within) = (nanos.div_euclid(NANOS_PER_DAY) as i64, nanos.rem_euclid(NANOS_PER_DAY));
+    let days = nanos.div_euclid(NANOS_PER_DAY) as i64;
+    let within = nanos.rem_euclid(NANOS_PER_DAY);
     let date = chrono::NaiveDate::default() + chrono::Days::new(days.rem_euclid(DAYS_PER_CYCLE) as u64);
     let year = i64::from(date.year()) + 400 * days.div_euclid(DAYS_PER_CYCLE);
     let year = if (0..=9999).contains(&year) { format!("{year:04}") } else { format!("{year:+07}") };
-    let (seconds, fraction) = (within / NANOS_PER_SECOND, decimals(within % NANOS_PER_SECOND));
+    let seconds = within / NANOS_PER_SECOND;
+    let fraction = decimals(within % NANOS_PER_SECOND);
     let clock = format!("{:02}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
     format!("{year}-{:02}-{:02}T{clock}{fraction}", date.month(), date.day())
 }

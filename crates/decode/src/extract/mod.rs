@@ -110,7 +110,8 @@ impl<'a> Extraction<'a> {
                 Attribute::One(Item::unsigned(*offset)),
             );
         }
-        let (mut bytes, mut warnings) = (self.long_attribute_bytes, Vec::new());
+        let mut bytes = self.long_attribute_bytes;
+        let mut warnings = Vec::new();
         for (((index, planned), header), latest) in self.variables.iter().zip(&self.headers).zip(&mut self.latest) {
             let (start, count) = self.slabs.slab(planned, &offsets);
             let variable = match latest.take().filter(|(known, _)| *known == start) {

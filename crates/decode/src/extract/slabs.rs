@@ -76,7 +76,8 @@ impl Slabs {
 
     /// The start and count of the stored values that a variable has in the part with these offsets.
     pub fn slab(&self, variable: &Planned, offsets: &[(&str, u64)]) -> (Vec<u64>, Vec<u64>) {
-        let (mut start, mut count) = (vec![0; variable.stored_shape.len()], variable.stored_shape.clone());
+        let mut start = vec![0; variable.stored_shape.len()];
+        let mut count = variable.stored_shape.clone();
         for (cut, &(_, offset)) in self.0.iter().zip(offsets) {
             if let Some(axis) = variable.dimensions.iter().position(|(name, _)| *name == cut.dimension) {
                 (start[axis], count[axis]) = (offset, cut.step.min(cut.size - offset));

@@ -136,7 +136,8 @@ fn load_library(path: &Path) -> Result<&'static abi::Plugin, PluginError> {
         let entry =
             Box::leak(Box::new(library)).get::<unsafe extern "C" fn() -> *const abi::Plugin>(b"ndkeep_plugin\0");
         let table = entry.map_err(|_| refuse("it is not a plugin: it has no function ndkeep_plugin".into()))?();
-        let (version, ours) = (table.cast::<u32>().as_ref().copied().unwrap_or(0), abi::INTERFACE_VERSION);
+        let version = table.cast::<u32>().as_ref().copied().unwrap_or(0);
+        let ours = abi::INTERFACE_VERSION;
         if version != ours {
             return Err(refuse(format!("it has plugin interface version {version}, and this ndkeep needs {ours}")));
         }

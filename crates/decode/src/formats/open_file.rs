@@ -104,7 +104,9 @@ impl<'a> OpenFile<'a> {
         }
         let read = self.plugin.read.expect("a complete table");
         let mut array = FFI_ArrowArray::empty();
-        let (start, count, out) = (slab.start.as_ptr(), slab.count.as_ptr(), (&raw mut array).cast());
+        let start = slab.start.as_ptr();
+        let count = slab.count.as_ptr();
+        let out = (&raw mut array).cast();
         let (status, listener) = Listener::during(UTF_8, |host| unsafe {
             read(self.handle, variable, start, count, slab.count.len(), out, host)
         });

@@ -158,12 +158,15 @@ impl Cursor<'_> {
     }
 
     fn attribute(&mut self) -> Result<Attribute> {
-        let (name, (kind, width), count) = (self.name()?, self.kind()?, self.count()?);
+        let name = self.name()?;
+        let (kind, width) = self.kind()?;
+        let count = self.count()?;
         Ok(Attribute { name, kind, values: self.take(count.saturating_mul(width))? })
     }
 
     fn variable(&mut self, known: &[Dimension]) -> Result<Variable> {
-        let (name, rank) = (self.text()?, self.count()?);
+        let name = self.text()?;
+        let rank = self.count()?;
         if rank > MAX_RANK {
             return Err(damaged(&format!("{name} has {rank} dimensions")));
         }
@@ -174,7 +177,9 @@ impl Cursor<'_> {
         let dimensions: Vec<usize> = dimensions.collect::<Result<_>>()?;
         let attributes = self.list(ATTRIBUTES, Self::attribute)?;
         // The stored size is redundant, and wrong for large variables.
-        let ((kind, width), _size, begin) = (self.kind()?, self.count()?, self.number(self.version != 1)?);
+        let (kind, width) = self.kind()?;
+        let _size = self.count()?;
+        let begin = self.number(self.version != 1)?;
         let has_records = dimensions.first().is_some_and(|&first| known[first].size == 0);
         let bytes = dimensions.iter().try_fold(width, |bytes, &index| bytes.checked_mul(known[index].size.max(1)));
         let bytes = bytes.filter(|&bytes| bytes < 1 << 62).ok_or_else(overflow)?;

@@ -132,7 +132,8 @@ impl Group {
         check(unsafe { nc_inq_varnatts(self.0, variable, &mut count) })?;
         let attribute = |index| {
             let name = name(|into| unsafe { nc_inq_attname(self.0, variable, index, into) })?;
-            let (mut code, mut length) = (0, 0);
+            let mut code = 0;
+            let mut length = 0;
             check(unsafe { nc_inq_att(self.0, variable, name.as_ptr(), &mut code, &mut length) })?;
             let read = |kind| values(kind, length, |into| unsafe { nc_get_att(self.0, variable, name.as_ptr(), into) });
             Ok(atomic_type(code).map(read).transpose()?.map(|values| (name.to_string_lossy().into_owned(), values)))
@@ -143,7 +144,8 @@ impl Group {
     pub fn read(self, variable: c_int, kind: Type, slab: Slab) -> Result<Values> {
         // The extra entry gives a scalar something to point at.
         let sizes = |all: &[u64]| all.iter().map(|&size| size as usize).chain([1]).collect::<Vec<_>>();
-        let (start, count) = (sizes(slab.start), sizes(slab.count));
+        let start = sizes(slab.start);
+        let count = sizes(slab.count);
         values(kind, slab.len(), |into| unsafe { nc_get_vara(self.0, variable, start.as_ptr(), count.as_ptr(), into) })
     }
 }

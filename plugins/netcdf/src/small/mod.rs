@@ -64,7 +64,9 @@ impl Small {
         (count_links(&file, &root)? == distinct.len()).then_some(())?;
 
         let stored: Vec<_> = datasets.iter().map(Dataset::attributes).collect();
-        let (mut scales, mut variables, mut room) = (Scales::of(&datasets, &stored)?, Vec::new(), MAX_VALUE_BYTES);
+        let mut scales = Scales::of(&datasets, &stored)?;
+        let mut variables = Vec::new();
+        let mut room = MAX_VALUE_BYTES;
         for (dataset, stored) in datasets.iter().zip(stored).filter(|(_, stored)| !dimensions::is_bare(stored)) {
             room = room.checked_sub(dataset.raw_byte_len().ok()?)?;
             (!dataset.name().starts_with("_nc4_non_coord_") && is_plainly_stored(&file, dataset)?).then_some(())?;
