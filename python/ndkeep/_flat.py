@@ -1,4 +1,4 @@
-"""Datasets as flat buffers, the format that `src/dataset/flat.rs` defines."""
+"""Datasets as flat buffers, the format that `crates/decode/src/dataset/flat.rs` defines."""
 
 import struct
 from collections.abc import Iterator

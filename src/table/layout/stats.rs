@@ -21,7 +21,9 @@ pub fn bounds(values: &dyn Array, offsets: &[i32]) -> Result<[ArrayRef; 2]> {
         values => primitive_bounds(values, runs),
         DataType::Utf8 => {
             let texts = values.as_string::<i32>();
-            let of = |run: std::ops::Range<usize>| extremes(run.filter(|&at| texts.is_valid(at)).map(|at| texts.value(at)));
+            let of = |run: std::ops::Range<usize>| {
+                extremes(run.filter(|&at| texts.is_valid(at)).map(|at| texts.value(at)))
+            };
             let (least, greatest): (Vec<_>, Vec<_>) = runs.map(|run| of(run).unzip()).unzip();
             [least, greatest].map(|texts| Arc::new(StringArray::from(texts)) as ArrayRef)
         }

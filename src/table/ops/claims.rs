@@ -24,6 +24,7 @@ enum Kind {
     /// The writer may remove any untagged version up to this one.
     Frees,
 }
+
 /// For how long a cleanup acts on one claim, before it makes a new one.
 pub const FREEING_TIME: Duration = Duration::from_secs(120);
 /// After how long others take a cleanup's claim for that of a killed one.

@@ -81,7 +81,8 @@ impl CompactionPlan {
 }
 
 impl Table {
-    /// Chooses the fragments to merge. One of half the target or more is left alone, so that a daily run rewrites little.
+    /// Chooses the fragments to merge. One of half the target or more is left alone, so that a daily run rewrites
+    /// little.
     pub fn plan_compaction(&self, options: CompactOptions) -> Result<CompactionPlan> {
         let groups = match &self.current {
             Some(current) => choose_groups(current, options)?,

@@ -33,7 +33,8 @@ impl Table {
         let _ = block_on(self.store.objects.remove_dir_all(self.store.base.clone()));
     }
 
-    /// Gives this table the content of a scratch table. It replaces the version that the handle is at, and no later one.
+    /// Gives this table the content of a scratch table. It replaces the version that the handle is at, and no later
+    /// one.
     pub fn swap_in(&mut self, scratch: &mut Self, note: &Note) -> Result<()> {
         // An overwrite cannot carry deletion files.
         let without_deletions = scratch.plan_compaction(CompactOptions { target_bytes: 0, deleted_fraction: 0.0 })?;

@@ -46,8 +46,9 @@ pub struct Pruner {
 }
 
 fn unsupported(expr: &Expr) -> Error {
-    Error::usage(format!("the stats cannot decide `{expr}`"))
-        .hint("compare VARIABLE.values with a constant, using >, >=, <, <=, =, BETWEEN, IN, AND and OR; a filter takes the rest")
+    let hint = "compare VARIABLE.values with a constant, using >, >=, <, <=, =, BETWEEN, IN, AND and OR; \
+                a filter takes the rest";
+    Error::usage(format!("the stats cannot decide `{expr}`")).hint(hint)
 }
 
 impl Pruner {

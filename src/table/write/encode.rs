@@ -7,7 +7,7 @@ use arrow::array::{
     StructArray, UInt32Array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, FieldRef, Fields, Schema};
 use ndkeep_decode::dataset::numbers::{Native, with_number_type};
 use ndkeep_decode::dataset::{Attribute, Attributes, Dataset, Item, Variable, json};
 
@@ -161,8 +161,8 @@ fn attribute_array(kind: &DataType, values: &[Option<&Attribute>]) -> Result<Arr
 
 fn items_array<'a>(kind: &DataType, items: impl Iterator<Item = Option<&'a Item>>) -> Result<ArrayRef> {
     Ok(with_number_type!(kind, T => {
-        let numbers: Vec<_> = items.map(|item| Native::exactly(item?.number()?)).collect();
-        Arc::new(PrimitiveArray::<T>::from_iter::<Vec<Option<<T as arrow::datatypes::ArrowPrimitiveType>::Native>>>(numbers))
+        let numbers = items.map(|item| <T as ArrowPrimitiveType>::Native::exactly(item?.number()?));
+        Arc::new(numbers.collect::<PrimitiveArray<T>>())
     }, _ => if *kind == DataType::Boolean {
         Arc::new(BooleanArray::from(items.map(|item| item.map(|item| *item == Item::Bool(true))).collect::<Vec<_>>()))
     } else {
