@@ -124,8 +124,8 @@ fn open_table(recipe: &Recipe, options: &Options, report: &mut Report) -> Result
     let _phase = Phase::start("opening the table");
     let store = Store::connect(&recipe.table.uri, &recipe.table.storage_options)?;
     // Damage is one reason to rebuild, so it must not keep a rebuild from starting.
-    let mended = if options.rebuild { Table::mend(&store, options.force)? } else { Vec::new() };
-    let table = Table::open(store)?;
+    let (table, mended) =
+        if options.rebuild { Table::open_mended(store, options.force)? } else { (Table::open(store)?, Vec::new()) };
     for mended in &mended {
         report.warnings.push(Warning::new(WarningKind::Damaged, mended.to_string()));
     }

@@ -71,8 +71,7 @@ pub fn repair_newest(
     progress: &mut dyn Progress,
 ) -> Result<Repaired> {
     let sources = Sources::of_every_step(recipe, store)?;
-    let mended = Table::mend(store, force)?;
-    let mut table = Table::open(store.clone())?;
+    let (mut table, mended) = Table::open_mended(store.clone(), force)?;
     let has_lost_version = mended.iter().any(|mended| matches!(mended, Mended::SetAside(_)));
     // If the only version was set aside, there is no table left, and the repair makes it again.
     let snapshot = if has_lost_version { table.current.clone() } else { Some(table.snapshot()?) };
@@ -168,7 +167,7 @@ impl<'a> Repair<'a> {
     fn may_differ(&self, pair: &Pair) -> bool {
         let TakenFile { load, file, .. } = pair.taken;
         let is_arriving = file.fingerprint().is_some_and(|now| now.is_younger_than(load.min_age));
-        let is_lost = pair.entry.rows.iter().all(|row| self.findings.is_lost(row));
+        let is_lost = self.are_lost(&pair.entry.rows);
         self.force || !is_arriving && (load.policy != Policy::Ingest || is_lost)
     }
 

@@ -87,12 +87,15 @@ impl Snapshot {
 }
 
 impl Table {
-    /// Mends what can be mended from within. Without `may_set_aside`, a version that cannot is an error.
-    pub fn mend(store: &Arc<Store>, may_set_aside: bool) -> Result<Vec<Mended>> {
+    /// Opens a table, and mends what can be mended from within.
+    ///
+    /// Without `may_set_aside`, a version that cannot be mended is an error.
+    pub fn open_mended(store: Arc<Store>, may_set_aside: bool) -> Result<(Self, Vec<Mended>)> {
         let mut mended = store.mend_manifests(may_set_aside)?;
-        if let Some(current) = Self::open(store.clone())?.current {
+        let table = Self::open(store)?;
+        if let Some(current) = &table.current {
             mended.extend(current.mend_deletion_files()?);
         }
-        Ok(mended)
+        Ok((table, mended))
     }
 }
