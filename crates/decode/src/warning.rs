@@ -10,6 +10,8 @@ pub enum WarningKind {
     // About the content of a file.
     AttributeNotApplied,
     DimensionRenamed,
+    DoubtfulFill,
+    JulianDates,
     LeftOut,
     Sibling,
     TextEncoding,
@@ -41,6 +43,7 @@ pub enum WarningKind {
     NotDone,
     OtherRoot,
     Report,
+    ShadowedName,
     WillReturn,
 }
 
@@ -59,7 +62,8 @@ impl Warning {
 
     /// Whether it says that a file has something which its rows lack. Such a file stays off the done list.
     pub fn tells_of_loss(&self) -> bool {
-        matches!(self.kind, WarningKind::LeftOut | WarningKind::TextEncoding | WarningKind::TimeOutOfRange)
+        use WarningKind::*;
+        matches!(self.kind, DoubtfulFill | LeftOut | TextEncoding | TimeOutOfRange)
     }
 }
 

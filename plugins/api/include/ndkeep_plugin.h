@@ -89,6 +89,9 @@ typedef struct {
     void (*warn)(void *context, size_t owner, NdkText message);
     /* Optional: the bytes that each text of a variable takes, where the metadata tells. The size limit counts them. */
     void (*text_size)(void *context, size_t variable, uint64_t bytes);
+    /* Optional: says that the variable's writer may never have chosen a fill. If 0, or the highest value of an
+     * unsigned type, is then taken for one, the user gets a warning. */
+    void (*doubt_fill)(void *context, size_t variable);
 } NdkHost;
 
 typedef struct {

@@ -80,6 +80,7 @@ pub struct Host {
     pub omit: unsafe extern "C" fn(*mut c_void, Text, Text),
     pub warn: unsafe extern "C" fn(*mut c_void, usize, Text),
     pub text_size: unsafe extern "C" fn(*mut c_void, usize, u64),
+    pub doubt_fill: unsafe extern "C" fn(*mut c_void, usize),
 }
 
 pub type Read =

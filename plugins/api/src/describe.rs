@@ -76,6 +76,13 @@ impl Describer<'_> {
         unsafe { (self.host.text_size)(self.host.context, variable.0, bytes) }
     }
 
+    /// Says that a variable's writer may never have chosen a fill. If 0, or the highest value of an unsigned type, is
+    /// then taken for one, the user gets a warning.
+    pub fn doubt_fill(&mut self, variable: Owner) {
+        // SAFETY: the host's function with the host's context.
+        unsafe { (self.host.doubt_fill)(self.host.context, variable.0) }
+    }
+
     fn text(&mut self, owner: Owner, name: &str, kind: Type, text: &[u8]) {
         let text = Text::of(text);
         self.send(owner, name, kind, (&raw const text).cast(), 1);

@@ -32,6 +32,14 @@ pub fn join_characters(variables: &mut [StoredVariable]) -> Vec<u64> {
 /// Gives every dimension a name that is unique in its variable and has one size in the file.
 pub fn name_uniquely(variables: &mut [StoredVariable]) -> Vec<(Option<usize>, Warning)> {
     let mut sizes: FxHashMap<String, u64> = FxHashMap::default();
+    // Where a file gives a dimension two sizes, its coordinate keeps the name.
+    for variable in variables.iter() {
+        if let [(name, size)] = &variable.dimensions[..]
+            && *name == variable.name
+        {
+            sizes.insert(name.clone(), *size);
+        }
+    }
     let mut warnings = Vec::new();
     for (index, variable) in variables.iter_mut().enumerate() {
         for axis in 0..variable.dimensions.len() {

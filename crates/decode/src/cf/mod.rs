@@ -1,10 +1,15 @@
 //! The CF conventions, applied alike to every format. Everything here is a pure function.
 //!
 //! [`plan`] looks at a file's metadata alone, and gives each variable a [`Decoder`], which then takes its values slab
-//! by slab. The rules are in `numbers`, `times` with `time_units`, and `text`; `dimensions` settles the shapes.
+//! by slab. The rules are in `numbers` with `fills` and `ranges`, `times` with `time_units`, `dates` and `bounds`, and
+//! `text`; `dimensions` settles the shapes.
 
+mod bounds;
+mod dates;
 mod dimensions;
+mod fills;
 mod numbers;
+mod ranges;
 mod references;
 #[cfg(test)]
 mod tests;
@@ -13,16 +18,15 @@ mod time_units;
 mod times;
 
 use arrow::array::ArrayRef;
+pub use dates::parse_instant;
 use encoding_rs::Encoding;
 use ndkeep_plugin::Type;
 pub use references::rename_references;
-use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 pub use text::to_text;
-pub use time_units::parse_instant;
 
 use crate::dataset::stored::{Description, StoredVariable};
-use crate::dataset::{Attribute, Attributes, find};
+use crate::dataset::{Attribute, Attributes};
 use crate::failure::Failure;
 use crate::warning::Warning;
 
@@ -73,13 +77,15 @@ pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
     let stored_shapes: Vec<Vec<u64>> = variables.iter().map(|v| v.dimensions.iter().map(|d| d.1).collect()).collect();
     let widths = dimensions::join_characters(&mut variables);
     description.warnings.extend(dimensions::name_uniquely(&mut variables));
-    let inherited = inherited_time_attributes(&variables);
-    let encoding = options.encoding();
+    let inherited = bounds::inherited_attributes(&variables);
     let plan = |((mut variable, stored_shape), width): ((StoredVariable, Vec<u64>), u64)| {
         let mut warnings = Vec::new();
+        if options.mask_and_scale {
+            fills::choose_own_of_compound(&mut variable);
+        }
         let decoder = match variable.kind {
             Type::Char | Type::Bytes | Type::Utf8 => {
-                Decoder::Text(text::Rule::new(&mut variable, width as usize, options.mask_and_scale, encoding))
+                Decoder::Text(text::Rule::new(&mut variable, width as usize, options, &mut warnings))
             }
             Type::Bool => Decoder::Flags,
             kind => match times::native_type(kind) {
@@ -97,18 +103,6 @@ pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
         Planned { name, dimensions, attributes, stored_shape, warnings, decoder }
     };
     variables.into_iter().zip(stored_shapes).zip(widths).map(plan).collect()
-}
-
-/// The `units` and `calendar` that each `bounds` variable takes from its coordinate.
-fn inherited_time_attributes(variables: &[StoredVariable]) -> FxHashMap<String, Attributes> {
-    let bounds = |variable: &StoredVariable| {
-        let name = find(&variable.attributes, "bounds")?.as_text()?;
-        let group = variable.name.rfind('/').map_or("", |end| &variable.name[..=end]);
-        let path = name.strip_prefix('/').map_or_else(|| format!("{group}{name}"), String::from);
-        let shared = variable.attributes.iter().filter(|(name, _)| name == "units" || name == "calendar");
-        Some((path, shared.cloned().collect()))
-    };
-    variables.iter().filter_map(bounds).collect()
 }
 
 impl Decoder {
@@ -132,8 +126,8 @@ impl Decoder {
     ) -> Result<ArrayRef, Failure> {
         Ok(match self {
             Self::Text(rule) => rule.apply(name, &stored, count, warnings)?,
-            Self::Numbers(rule, None) => rule.apply(stored),
-            Self::Numbers(rule, Some(times)) => times.apply(name, &rule.apply(stored), warnings),
+            Self::Numbers(rule, None) => rule.apply(name, stored, warnings),
+            Self::Numbers(rule, Some(times)) => times.apply(name, &rule.apply(name, stored, warnings), warnings),
             Self::Flags => {
                 arrow::compute::cast(&stored, &arrow::datatypes::DataType::Boolean).expect("bytes are flags")
             }

@@ -1,4 +1,4 @@
-//! Fill values, `_Unsigned`, and packing with `scale_factor` and `add_offset`.
+//! Masking with fills, `_Unsigned`, and packing with `scale_factor` and `add_offset`.
 
 use std::sync::Arc;
 
@@ -7,25 +7,24 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
 use ndkeep_plugin::Type;
 
-use super::use_up;
+use super::fills::{Fills, in_other_signedness, numbers};
+use super::{ranges, use_up};
 use crate::dataset::numbers::{Native, Number, with_number_type};
-use crate::dataset::stored::StoredVariable;
+use crate::dataset::stored::{StoredVariable, arrow_type};
 use crate::dataset::{Attribute, Item, find};
 use crate::warning::{Warning, WarningKind};
-
-/// What libnetcdf leaves in a float that was never written. Both float types hold it exactly.
-const NEVER_WRITTEN: f64 = 9.969_209_968_386_869e36;
 
 /// How the numbers of one variable are masked and unpacked.
 pub struct Rule {
     stored_width: u64,
     /// `None` leaves the values as they are.
-    fills: Option<Vec<Number>>,
+    fills: Option<Fills>,
     /// The integer type of the other signedness that the bits really are.
     reinterpret: Option<DataType>,
     packing: Option<Packing>,
 }
 
+#[derive(Clone, Copy)]
 struct Packing {
     scale: f64,
     offset: f64,
@@ -36,32 +35,20 @@ impl Rule {
     /// Makes the rule from a variable's attributes, and removes those that it applies.
     pub fn new(variable: &mut StoredVariable, enabled: bool, warnings: &mut Vec<Warning>) -> Self {
         let kind = variable.kind;
-        let attributes = &mut variable.attributes;
         let stored_width = kind.width().unwrap_or(8) as u64;
         if !enabled {
             return Self { stored_width, fills: None, reinterpret: None, packing: None };
         }
-        let numbers = |attribute: &Attribute| attribute.items().iter().map(Item::number).collect::<Option<Vec<_>>>();
-        let mut fills = use_up(attributes, "_FillValue", numbers).unwrap_or_default();
-        fills.extend(use_up(attributes, "missing_value", numbers).unwrap_or_default());
-        let unsigned = use_up(attributes, "_Unsigned", |attribute| match attribute.items() {
+        let unsigned = use_up(&mut variable.attributes, "_Unsigned", |attribute| match attribute.items() {
             [Item::Text(text)] => text.trim().to_lowercase().parse().ok(),
             [Item::Bool(flag)] => Some(*flag),
             _ => None,
         });
         let reinterpret = unsigned.and_then(|unsigned| other_signedness(kind, unsigned));
-        match kind {
-            // A fill that was typed as a double means the nearest float.
-            Type::Float32 => fills.iter_mut().for_each(|fill| *fill = nearest_single(*fill)),
-            _ if reinterpret.is_some() => {
-                let span = 1i128 << (8 * stored_width);
-                let wrapped = fills.iter().filter_map(|fill| fill.whole()).flat_map(|fill| [fill - span, fill + span]);
-                fills.extend(wrapped.map(Number::Whole).collect::<Vec<_>>());
-            }
-            _ => {}
-        }
-        if matches!(kind, Type::Float32 | Type::Float64) {
-            fills.push(Number::Real(NEVER_WRITTEN));
+        let fills = Fills::new(variable, reinterpret.is_some());
+        let attributes = &mut variable.attributes;
+        if reinterpret.is_some() {
+            ranges::reinterpret(attributes, |stored| in_other_signedness(stored, kind));
         }
 
         let one = |attribute: &Attribute| numbers(attribute).filter(|all| all.len() == 1).map(|all| all[0].rounded());
@@ -74,6 +61,10 @@ impl Rule {
         let single = scale.is_some() && !variable.wide_packing && (stored_width <= 2 || kind == Type::Float32);
         let packing =
             scale.or(offset).map(|_| Packing { scale: scale.unwrap_or(1.0), offset: offset.unwrap_or(0.0), single });
+        if let Some(packing) = packing.filter(|packing| packing.scale != 1.0 || packing.offset != 0.0) {
+            let stored_type = reinterpret.clone().unwrap_or_else(|| arrow_type(kind));
+            ranges::unpack(attributes, |number| number.fits(&stored_type), |value| packing.formula(value));
+        }
         for (name, _) in attributes.iter() {
             if matches!(name.as_str(), "_FillValue" | "missing_value" | "scale_factor" | "add_offset") {
                 let message = format!("{}:{name} is kept and not applied, because a number is needed", variable.name);
@@ -85,7 +76,7 @@ impl Rule {
 
     /// Also masks the least int64, which xarray writes for NaT without a fill attribute.
     pub fn masking_not_a_time(mut self) -> Self {
-        self.fills.iter_mut().for_each(|fills| fills.push(Number::Whole(i64::MIN.into())));
+        self.fills.iter_mut().for_each(|fills| fills.all.push(Number::Whole(i64::MIN.into())));
         self
     }
 
@@ -95,7 +86,7 @@ impl Rule {
     }
 
     /// Decodes stored values.
-    pub fn apply(&self, mut values: ArrayRef) -> ArrayRef {
+    pub fn apply(&self, name: &str, mut values: ArrayRef, warnings: &mut Vec<Warning>) -> ArrayRef {
         let Some(fills) = &self.fills else { return values };
         if let Some(kind) = &self.reinterpret {
             values =
@@ -103,7 +94,16 @@ impl Rule {
         }
         with_number_type!(values.data_type(), T => {
             let values = values.as_primitive::<T>();
-            let nulls = nulls(values, fills);
+            if let Some(fill) = fills.doubtful.filter(|&fill| contains(values, fill)) {
+                warnings.push(doubtful_fill(name, fill));
+            }
+            let nulls = nulls(values, &fills.all);
+            if self.packing.is_some() && self.stored_width == 8 && has_rounded_integers(values, nulls.as_ref()) {
+                let message = format!(
+                    "{name} is rounded to float64 to unpack it; `read.decode.mask_and_scale: false` keeps its integers"
+                );
+                warnings.push(Warning::new(WarningKind::LeftOut, message));
+            }
             match self.packing {
                 None => without(values, nulls),
                 Some(Packing { scale, offset, single: true }) => {
@@ -117,9 +117,35 @@ impl Rule {
     }
 }
 
-fn nearest_single(fill: Number) -> Number {
-    let single = fill.rounded() as f32;
-    if single.is_finite() { Number::Real(single.into()) } else { fill }
+impl Packing {
+    /// Gives exactly what [`Rule::apply`] gives for this value.
+    fn formula(self, value: f64) -> f64 {
+        match self.single {
+            true => f64::from(value as f32 * self.scale as f32 + self.offset as f32),
+            false => value * self.scale + self.offset,
+        }
+    }
+}
+
+fn doubtful_fill(name: &str, fill: Number) -> Warning {
+    let message = format!(
+        "{name} is null wherever it has {}, which may be a fill only by default; \
+         if those are real values, set `read.decode.mask_and_scale: false`",
+        fill.rounded()
+    );
+    Warning::new(WarningKind::DoubtfulFill, message)
+}
+
+fn contains<T: ArrowPrimitiveType<Native: Native>>(values: &PrimitiveArray<T>, number: Number) -> bool {
+    T::Native::exactly(number).is_some_and(|wanted| values.iter().any(|value| value == Some(wanted)))
+}
+
+fn has_rounded_integers<T: ArrowPrimitiveType<Native: Native>>(
+    values: &PrimitiveArray<T>,
+    nulls: Option<&NullBuffer>,
+) -> bool {
+    let is_valid = |index| nulls.is_none_or(|nulls| nulls.is_valid(index));
+    values.values().iter().enumerate().any(|(index, value)| value.number().real().is_none() && is_valid(index))
 }
 
 fn other_signedness(kind: Type, unsigned: bool) -> Option<DataType> {

@@ -28,6 +28,7 @@ fn variable(name: &str, kind: Type, dimensions: &[(&str, u64)], attributes: &[(&
         attributes: attributes.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
         wide_packing: false,
         text_bytes: 0,
+        has_doubtful_fill: false,
     }
 }
 
@@ -66,6 +67,17 @@ fn time_units_are_read_as_files_spell_them() {
         ("Days Since 1600-01-01T00:00:00Z", 255_670.0, "2300-01-01T00:00:00"),
         ("seconds since 20000101T000010Z", 0.0, "2000-01-01T00:00:10"),
         ("seconds since 2000-01-01 12 +0530", 0.0, "2000-01-01T06:30:00"),
+        ("weeks since 2000-01-01", 1.0, "2000-01-08T00:00:00"),
+        ("seconds since 2010-01-01_06:00:00", 1.0, "2010-01-01T06:00:01"),
+        ("days since 2000/01/02 12:00:00", 1.0, "2000-01-03T12:00:00"),
+        ("days since 2000.1.2", 0.0, "2000-01-02T00:00:00"),
+        ("days since 02-MAR-1900 00:00:00", 0.0, "1900-03-02T00:00:00"),
+        ("days since March 2, 1900 12:30 am", 0.0, "1900-03-02T00:30:00"),
+        ("days since 1900-Mar-2 1:00 PM", 0.0, "1900-03-02T13:00:00"),
+        ("days since 31/12/1999", 1.0, "2000-01-01T00:00:00"),
+        ("days since 01-01-1970", 0.0, "1970-01-01T00:00:00"),
+        ("seconds since 1970-01-01 00:00:00 (UTC)", 1.0, "1970-01-01T00:00:01"),
+        ("seconds since 20000102030405", 0.0, "2000-01-02T03:04:05"),
         ("ms since 2000", 1500.0, "2000-01-01T00:00:01.5"),
     ] {
         let decoded = decode_time(units, "Gregorian", value);
@@ -88,6 +100,17 @@ fn what_is_no_sure_time_stays_a_number_with_its_units() {
         ("months since 2000-01-01", "standard"),
         ("days since the flood", "standard"),
         ("days since 2001-02-29", "standard"),
+        ("days since 01/02/2000", "standard"),
+        ("days since 01-JAN-50", "standard"),
+        ("days since 2000-002", "standard"),
+        ("days since 2000-01-01 UTC 12:00", "standard"),
+        ("3 hours since 2000-01-01", "standard"),
+        ("julian days since 1950-01-01", "standard"),
+        ("days after 2000-01-01", "standard"),
+        ("s @ 1970-01-01", "standard"),
+        ("seconds_since_1970", "standard"),
+        ("day as %Y%m%d.%f", "standard"),
+        ("YYYYMMDD", "standard"),
         ("days since 1582-10-10", "standard"),
         ("days since 2000-01-01 12:30.5", "standard"),
     ] {
@@ -96,6 +119,20 @@ fn what_is_no_sure_time_stays_a_number_with_its_units() {
         assert_eq!(decoded.attributes, json!({"units": units, "calendar": calendar}));
         assert_eq!(decoded.warnings, [WarningKind::TimeNotDecoded], "{units}");
     }
+}
+
+#[test]
+fn other_units_give_no_warning() {
+    for units in ["days", "mm/day", "K @ 273.15", "degrees from north", "seconds from launch"] {
+        assert_eq!(decode_time(units, "standard", 2.0).warnings, [], "{units}");
+    }
+}
+
+#[test]
+fn julian_dates_give_a_warning() {
+    assert_eq!(decode_time("days since 1582-10-15", "standard", -1.0).warnings, [WarningKind::JulianDates]);
+    assert_eq!(decode_time("days since 1582-10-15", "standard", 0.0).warnings, []);
+    assert_eq!(decode_time("days since 1582-10-15", "proleptic_gregorian", -1.0).warnings, []);
 }
 
 #[test]
@@ -115,12 +152,65 @@ fn the_not_a_time_of_xarray_is_null() {
 }
 
 #[test]
-fn bounds_take_the_units_of_their_coordinate() {
-    let attributes = [("units", Attribute::text("days since 2000-01-01")), ("bounds", Attribute::text("edges"))];
-    let variables =
-        vec![variable("g/time", Type::Int32, &[], &attributes), variable("g/edges", Type::Int32, &[("two", 2)], &[])];
-    let decoded = decode_last(variables, Arc::new(Int32Array::from(vec![0, 2])));
-    assert_eq!(decoded.values, json!(["2000-01-01T00:00:00", "2000-01-03T00:00:00"]));
+fn bounds_take_the_units_of_their_coordinate_in_any_group() {
+    for (key, reference, path) in [
+        ("bounds", "edges", "g/h/edges"),
+        ("climatology", "edges", "g/h/edges"),
+        ("bounds", "edges", "edges"),
+        ("bounds", "/other/edges", "other/edges"),
+        ("bounds", "../other/edges", "g/other/edges"),
+    ] {
+        let attributes = [("units", Attribute::text("days since 2000-01-01")), (key, Attribute::text(reference))];
+        let variables =
+            vec![variable("g/h/time", Type::Int32, &[], &attributes), variable(path, Type::Int32, &[("two", 2)], &[])];
+        let decoded = decode_last(variables, Arc::new(Int32Array::from(vec![0, 2])));
+        assert_eq!(decoded.values, json!(["2000-01-01T00:00:00", "2000-01-03T00:00:00"]), "{reference}");
+    }
+}
+
+#[test]
+fn a_fill_that_has_been_a_float_masks_the_double_that_was_typed() {
+    let missing = Attribute::Many([1e20f32, -999.9].map(|fill| Item::Float(fill.into())).into());
+    let stored = Float64Array::from(vec![1e20, -999.9, -999.90001]);
+    assert_eq!(decode(Type::Float64, &[("missing_value", missing)], stored).values, json!([null, null, -999.90001]));
+}
+
+#[test]
+fn the_default_fill_is_a_value_where_it_is_a_flag() {
+    let flags = [("flag_values", Attribute::One(Item::Int(-32767)))];
+    assert_eq!(decode(Type::Int16, &flags, Int16Array::from(vec![-32767])).values, json!([-32767]));
+}
+
+#[test]
+fn attributes_in_stored_units_are_decoded_or_left_out() {
+    let whole = |items: [i64; 2]| Attribute::Many(items.map(Item::Int).into());
+    let real = |items: [f64; 2]| Attribute::Many(items.map(Item::Float).into());
+    let scale = |scale| ("scale_factor", number(scale));
+    for (decoding, name, stored, expected) in [
+        (scale(0.5), "valid_range", whole([0, 10]), json!([0.0, 5.0])),
+        (scale(-0.5), "valid_range", whole([2, 10]), json!([-5.0, -1.0])),
+        (scale(0.5), "flag_values", whole([1, 2]), json!([0.5, 1.0])),
+        (scale(0.5), "flag_masks", whole([1, 2]), json!(null)),
+        (scale(0.5), "actual_range", real([1.0, 2.0]), json!([1.0, 2.0])),
+        (scale(0.5), "valid_range", real([0.0, 10.0]), json!(null)),
+        (scale(0.5), "valid_range", real([0.25, 10.0]), json!([0.25, 10.0])),
+        (scale(1.0), "flag_masks", whole([1, 2]), json!([1, 2])),
+        (("_Unsigned", Attribute::text("true")), "valid_range", whole([0, -6]), json!([0, 65530])),
+        (("units", Attribute::text("days since 2000-01-01")), "actual_range", real([1.0, 2.0]), json!(null)),
+    ] {
+        let decoded = decode(Type::Int16, &[decoding.clone(), (name, stored)], Int16Array::from(vec![2]));
+        assert_eq!(decoded.attributes[name], expected, "{name} with {decoding:?}");
+    }
+}
+
+#[test]
+fn a_variable_names_its_own_encoding() {
+    for (label, bytes) in [("ISO-8859-1", &b"\xf8"[..]), ("latin_1", b"\xf8"), ("utf-16", b"\xff\xfe\xf8\0")] {
+        let decoded = decode(Type::Char, &[("_Encoding", Attribute::text(label))], UInt8Array::from(bytes.to_vec()));
+        assert_eq!((decoded.values, decoded.warnings), (json!(["ø"]), vec![]), "{label}");
+    }
+    let unknown = decode(Type::Char, &[("_Encoding", Attribute::text("cp437"))], UInt8Array::from(b"a".to_vec()));
+    assert_eq!(unknown.warnings, [WarningKind::AttributeNotApplied]);
 }
 
 #[test]
@@ -149,6 +239,13 @@ fn unsigned_comes_before_fills_and_packing() {
     let decoded = decode(Type::Int16, &attributes, Int16Array::from(vec![-2, -1, 3]));
     assert_eq!(decoded.kind, "float32");
     assert_eq!(decoded.values, json!([32768.0, null, 2.5]));
+}
+
+#[test]
+fn unpacking_warns_where_it_rounds_an_integer() {
+    let warnings =
+        |value| decode(Type::Int64, &[("scale_factor", number(1.0))], Int64Array::from(vec![value])).warnings;
+    assert_eq!((warnings(1 << 60), warnings((1 << 60) + 1)), (vec![], vec![WarningKind::LeftOut]));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use arrow::datatypes::UInt8Type;
 use encoding_rs::Encoding;
 use ndkeep_plugin::Type;
 
-use super::use_up;
+use super::{Options, use_up};
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Item, find};
 use crate::failure::{Failure, FailureKind};
@@ -40,11 +40,35 @@ pub struct Rule {
     fills: Vec<String>,
     fill_character: Option<char>,
     encoding: &'static Encoding,
+    /// Whether the file has chosen the encoding, and not the recipe.
+    is_own_encoding: bool,
+}
+
+/// The encoding that a variable's `_Encoding` names.
+fn own_encoding(variable: &StoredVariable, warnings: &mut Vec<Warning>) -> Option<&'static Encoding> {
+    let label = find(&variable.attributes, "_Encoding")?.as_text()?.trim().to_ascii_lowercase();
+    // Writers call text ASCII without looking at it, and the other two mean "not decoded" to netCDF4.
+    if ["ascii", "us-ascii", "none", "bytes"].contains(&label.as_str()) {
+        return None;
+    }
+    // Python also takes spellings such as `utf_16_le` and `latin-1`.
+    let hyphenated = label.replace('_', "-").replace("-16-", "-16");
+    let spellings = [label.clone(), hyphenated, label.replace(['_', '-'], "")];
+    let found = spellings.iter().find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+    if found.is_none() {
+        let message = format!(
+            "{}:_Encoding is not applied, because {label} is unknown; `read.decode.text_encoding` is used",
+            variable.name
+        );
+        warnings.push(Warning::new(WarningKind::AttributeNotApplied, message));
+    }
+    found
 }
 
 impl Rule {
     /// Makes the rule from a variable's attributes. `width` is the characters per string, if it is a char array.
-    pub fn new(variable: &mut StoredVariable, width: usize, mask: bool, encoding: &'static Encoding) -> Self {
+    pub fn new(variable: &mut StoredVariable, width: usize, options: &Options, warnings: &mut Vec<Warning>) -> Self {
+        let mask = options.mask_and_scale;
         let characters = (variable.kind == Type::Char).then_some(width);
         let texts = |attribute: &Attribute| {
             let text = |item: &Item| if let Item::Text(text) = item { Some(text.clone()) } else { None };
@@ -57,8 +81,9 @@ impl Rule {
         let fill_character = fills.first().and_then(|fill| fill.parse().ok()).or(Some('\0'));
         let fill_character = fill_character.filter(|&fill| mask && (characters.is_some() || fill == ' '));
         fills.extend(take("missing_value"));
-        let encoding = if variable.kind == Type::Utf8 { encoding_rs::UTF_8 } else { encoding };
-        Self { characters, declared_bytes, fills, fill_character, encoding }
+        let own = if variable.kind == Type::Utf8 { Some(encoding_rs::UTF_8) } else { own_encoding(variable, warnings) };
+        let encoding = own.unwrap_or_else(|| options.encoding());
+        Self { characters, declared_bytes, fills, fill_character, encoding, is_own_encoding: own.is_some() }
     }
 
     /// About the bytes of one decoded string.
@@ -71,7 +96,8 @@ impl Rule {
     fn flags(&self, stored: &UInt8Array) -> Option<StringArray> {
         let bytes = stored.values();
         let fill = u8::try_from(self.fill_character?).ok()?;
-        if !bytes.is_ascii() || stored.null_count() > 0 || self.fills.iter().any(|other| other.as_bytes() != [fill]) {
+        let is_ascii = bytes.is_ascii() && self.encoding.is_ascii_compatible();
+        if !is_ascii || stored.null_count() > 0 || self.fills.iter().any(|other| other.as_bytes() != [fill]) {
             return None;
         }
         let is_set = |byte: u8| byte != 0 && byte != fill;
@@ -108,7 +134,14 @@ impl Rule {
                 texts.append_null();
                 continue;
             };
-            let (text, replaced) = to_text(bytes, self.encoding);
+            let (text, replaced) = match self.encoding.is_ascii_compatible() {
+                true => to_text(bytes, self.encoding),
+                // In UTF-16, each string may start with the mark of its byte order.
+                false => {
+                    let (text, _, replaced) = self.encoding.decode(bytes);
+                    (text, replaced)
+                }
+            };
             misencoded |= replaced;
             let text = text.trim_end_matches(|last| last == '\0' || last == ' ' && self.fill_character == Some(' '));
             let is_fill = self.fill_character.is_some_and(|fill| text.chars().all(|character| character == fill))
@@ -119,7 +152,11 @@ impl Rule {
             }
             texts.append_option((!is_fill).then_some(text));
         }
-        if misencoded {
+        if misencoded && self.is_own_encoding {
+            let message =
+                format!("{name} has bytes that are not {}, as it claims, and became U+FFFD", self.encoding.name());
+            warnings.push(Warning::new(WarningKind::TextEncoding, message));
+        } else if misencoded {
             warnings.push(Warning::misencoded(name, self.encoding));
         }
         Ok(Arc::new(texts.finish()))

@@ -6,7 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, TimestampMicrosecondArr
 use arrow::datatypes::{DataType, Int64Type, TimeUnit};
 use ndkeep_plugin::Type;
 
-use super::time_units;
+use super::{dates, ranges, time_units};
 use crate::dataset::numbers::{Native, Number, with_number_type};
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Attributes, TIMESTAMP, find, time};
@@ -28,10 +28,16 @@ pub fn from_ticks(ticks: &dyn Array, kind: &DataType) -> ArrayRef {
     arrow::compute::cast(&ticks, kind).expect("times are 64-bit integers")
 }
 
-/// How the numbers of one variable become timestamps. Both fields are in nanoseconds.
+/// 1582-10-15, the first day of the Gregorian calendar, in microseconds.
+const GREGORIAN_START: i64 = -141_427 * 86_400_000_000;
+
+/// How the numbers of one variable become timestamps.
 pub struct Rule {
+    /// In nanoseconds, as is `origin`.
     step: i128,
     origin: i128,
+    /// Whether its dates before 1582-10-15 are Julian.
+    is_mixed: bool,
 }
 
 impl Rule {
@@ -44,7 +50,12 @@ impl Rule {
         let text =
             |name| find(&variable.attributes, name).or_else(|| find(inherited?, name)).and_then(Attribute::as_text);
         let units = text("units")?;
-        let (unit, origin) = time_units::split(units)?;
+        let Some((unit, origin)) = time_units::split(units) else {
+            if time_units::looks_like_time(units) {
+                warnings.push(not_decoded(&variable.name, units, "they do not read as UNIT since DATE"));
+            }
+            return None;
+        };
         let calendar = text("calendar").unwrap_or("standard").trim();
         let mixed = match calendar.to_ascii_lowercase().as_str() {
             "standard" | "gregorian" | "" => Ok(true),
@@ -54,15 +65,15 @@ impl Rule {
         let rule = mixed.and_then(|mixed| {
             let step = time_units::nanos_per(unit).ok_or_else(|| format!("\"{unit}\" is no fixed length of time"))?;
             let origin =
-                time_units::parse_origin(origin, mixed).ok_or_else(|| format!("\"{origin}\" is not a date"))?;
-            Ok(Self { step, origin })
+                dates::parse_origin(origin, mixed).ok_or_else(|| format!("\"{origin}\" is not clearly a date"))?;
+            Ok(Self { step, origin, is_mixed: mixed })
         });
         match &rule {
-            Ok(_) => variable.attributes.retain(|(name, _)| name != "units" && name != "calendar"),
-            Err(reason) => {
-                let message = format!("{} stays numbers in \"{units}\", because {reason}", variable.name);
-                warnings.push(Warning::new(WarningKind::TimeNotDecoded, message));
+            Ok(_) => {
+                variable.attributes.retain(|(name, _)| name != "units" && name != "calendar");
+                ranges::leave_out(&mut variable.attributes);
             }
+            Err(reason) => warnings.push(not_decoded(&variable.name, units, reason)),
         }
         rule.ok()
     }
@@ -79,6 +90,13 @@ impl Rule {
                 format!("no timestamp holds {count} of {name}'s values; they are null"),
             ));
         }
+        if self.is_mixed && arrow::compute::min(&times).is_some_and(|earliest| earliest < GREGORIAN_START) {
+            let message = format!(
+                "{name} has Julian dates, before 1582-10-15; timestamps are Gregorian, and show them some days off. \
+                 `read.decode.times: false` keeps the numbers"
+            );
+            warnings.push(Warning::new(WarningKind::JulianDates, message));
+        }
         Arc::new(times)
     }
 
@@ -94,4 +112,8 @@ impl Rule {
         };
         time::to_micros(nanos.checked_add(self.origin)?)
     }
+}
+
+fn not_decoded(name: &str, units: &str, reason: &str) -> Warning {
+    Warning::new(WarningKind::TimeNotDecoded, format!("{name} stays numbers in \"{units}\", because {reason}"))
 }

@@ -1,5 +1,6 @@
 //! A file's structure as a plugin describes it, before any decoding.
 
+use arrow::datatypes::DataType;
 use ndkeep_plugin::Type;
 
 use super::Attributes;
@@ -27,4 +28,23 @@ pub struct StoredVariable {
     pub wide_packing: bool,
     /// What the metadata says that one text takes; 0 if it does not.
     pub text_bytes: u64,
+    /// Whether its writer may never have chosen a fill.
+    pub has_doubtful_fill: bool,
+}
+
+/// The type of the array in which a plugin hands over such values.
+pub fn arrow_type(kind: Type) -> DataType {
+    match kind {
+        Type::Int8 => DataType::Int8,
+        Type::Int16 => DataType::Int16,
+        Type::Int32 => DataType::Int32,
+        Type::UInt8 | Type::Bool | Type::Char => DataType::UInt8,
+        Type::UInt16 => DataType::UInt16,
+        Type::UInt32 => DataType::UInt32,
+        Type::UInt64 => DataType::UInt64,
+        Type::Float32 => DataType::Float32,
+        Type::Float64 => DataType::Float64,
+        Type::Bytes | Type::Utf8 => DataType::LargeBinary,
+        _ => DataType::Int64,
+    }
 }

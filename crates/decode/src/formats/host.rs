@@ -25,7 +25,8 @@ impl Listener {
     /// Runs a plugin's function with a host that listens to it.
     pub fn during<T>(encoding: &'static Encoding, call: impl FnOnce(&abi::Host) -> T) -> (T, Self) {
         let mut listener = Self { description: Description::default(), failure: None, encoding };
-        let host = abi::Host { context: (&raw mut listener).cast(), fail, variable, attribute, omit, warn, text_size };
+        let context = (&raw mut listener).cast();
+        let host = abi::Host { context, fail, variable, attribute, omit, warn, text_size, doubt_fill };
         (call(&host), listener)
     }
 
@@ -77,7 +78,15 @@ unsafe extern "C" fn variable(
     }
     let dimensions = unsafe { abi::slice(dimensions, rank).iter().map(|d| (string(d.name), d.size)).collect() };
     let attributes = Vec::with_capacity(8);
-    let variable = StoredVariable { name, kind, dimensions, attributes, wide_packing: false, text_bytes: 0 };
+    let variable = StoredVariable {
+        name,
+        kind,
+        dimensions,
+        attributes,
+        wide_packing: false,
+        text_bytes: 0,
+        has_doubtful_fill: false,
+    };
     listener.description.variables.push(variable);
 }
 
@@ -155,5 +164,12 @@ unsafe extern "C" fn text_size(context: *mut c_void, variable: usize, bytes: u64
     let description = unsafe { &mut (*context.cast::<Listener>()).description };
     if let Some(variable) = description.variables.get_mut(variable) {
         variable.text_bytes = bytes;
+    }
+}
+
+unsafe extern "C" fn doubt_fill(context: *mut c_void, variable: usize) {
+    let description = unsafe { &mut (*context.cast::<Listener>()).description };
+    if let Some(variable) = description.variables.get_mut(variable) {
+        variable.has_doubtful_fill = true;
     }
 }

@@ -3,6 +3,7 @@
 mod host;
 mod open_file;
 mod remote;
+mod strangers;
 
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
@@ -12,7 +13,7 @@ pub use open_file::{Input, OpenFile};
 pub use remote::FolderStore;
 use serde::{Deserialize, Serialize};
 
-use crate::failure::{Failure, FailureKind};
+use crate::failure::Failure;
 use crate::spelling::nearest;
 
 static BUNDLED: [abi::Plugin; 3] = [
@@ -75,9 +76,9 @@ impl Plugins {
                 claims.filter(|&(claim, _)| claim > 0).max_by_key(|&(claim, _)| claim).map(|(_, plugin)| plugin)
             }
         };
-        let (info, table) = chosen.ok_or_else(|| Failure::new(FailureKind::UnknownFormat, what_it_is(input)))?;
+        let (info, table) = chosen.ok_or_else(|| strangers::failure(input))?;
         if input.is_empty_file() {
-            return Err(Failure::new(FailureKind::UnknownFormat, what_it_is(input)));
+            return Err(strangers::failure(input));
         }
         Ok((&info.name, OpenFile::open(table, input)?))
     }
@@ -94,20 +95,6 @@ pub fn check_format(format: &str, plugins: &[PluginInfo]) -> Result<(), PluginEr
         None => format!("the plugins are {}; --plugin-dir adds more", names.collect::<Vec<_>>().join(", ")),
     };
     Err(PluginError { message: format!("no plugin reads the format `{format}`"), hint })
-}
-
-fn what_it_is(input: &Input) -> &'static str {
-    let start = input.head.trim_ascii_start().to_ascii_lowercase();
-    let start = start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&start);
-    match start {
-        _ if input.is_folder => "it is a folder that no plugin recognises",
-        _ if input.is_empty_file() => "the file is empty",
-        [b'<', ..] => "it is an HTML or XML page, probably a server's error message",
-        _ if start.starts_with(b"version https://git-lfs") => {
-            "it is a Git LFS pointer; `git lfs pull` fetches the file"
-        }
-        _ => "no plugin recognises its content",
-    }
 }
 
 fn libraries(folder: &Path) -> Result<Vec<PathBuf>, PluginError> {

@@ -15,7 +15,7 @@ use ndkeep_plugin::{Slab, Type, abi};
 
 use super::host::Listener;
 use super::remote::{FolderStore, Loan};
-use crate::dataset::stored::Description;
+use crate::dataset::stored::{Description, arrow_type};
 use crate::failure::{Failure, FailureKind};
 
 const HEAD_BYTES: usize = 4096;
@@ -138,21 +138,5 @@ impl Drop for OpenFile<'_> {
     fn drop(&mut self) {
         // SAFETY: as above, and the handle is closed once.
         unsafe { self.plugin.close.expect("a complete table")(self.handle) }
-    }
-}
-
-fn arrow_type(kind: Type) -> DataType {
-    match kind {
-        Type::Int8 => DataType::Int8,
-        Type::Int16 => DataType::Int16,
-        Type::Int32 => DataType::Int32,
-        Type::UInt8 | Type::Bool | Type::Char => DataType::UInt8,
-        Type::UInt16 => DataType::UInt16,
-        Type::UInt32 => DataType::UInt32,
-        Type::UInt64 => DataType::UInt64,
-        Type::Float32 => DataType::Float32,
-        Type::Float64 => DataType::Float64,
-        Type::Bytes | Type::Utf8 => DataType::LargeBinary,
-        _ => DataType::Int64,
     }
 }
