@@ -22,13 +22,6 @@ REFUSED = {
     "test_vlen_datasets_earliest.hdf5": "ragged",
     "test_vlen_datasets_latest.hdf5": "ragged",
     "sharded_array_write_read.zarr": "no plugin recognises",
-    "zarrita_v2.zarr": "bitround",
-    "zarrita_v3.zarr": "delta",
-    **{
-        f"zipped_{version}/data.zipped_from_{start}.zarr.zip": codec
-        for version, codec in [("v2", "bitround"), ("v3", "delta")]
-        for start in ["parent", "within"]
-    },
 }
 
 
@@ -60,10 +53,9 @@ def test_bare_arrays_equal_what_zarr_reads():
 
 
 @pytest.mark.parametrize("version", ["v2", "v3"])
-def test_a_store_with_an_unknown_codec_loads_without_those_arrays(version):
+def test_a_store_with_many_codecs_equals_its_zips_and_what_zarr_reads(version):
     store = CORPUS / f"zarr-formats/zarrita_{version}.zarr"
-    read = {"drop": ["*bitround*", "*delta*", "*fixedscaleoffset*", "*json2*", "*.lz4.*"]}
-    ndkeep.run(recipe([str(store), f"{store.parent}/zipped_{version}/*"], read=read)).raise_for_status()
+    ndkeep.run(recipe([str(store), f"{store.parent}/zipped_{version}/*"])).raise_for_status()
     folder, *zips = rows().values()
     assert [row["variables"] for row in zips] == [folder["variables"]] * 2
     dataset = ndkeep.open("t.lance").read(store.name)

@@ -89,3 +89,12 @@ def processes(word):
     """Our executables that have this word among their arguments."""
     found = subprocess.run(["pgrep", "-f", f"^{EXECUTABLE} .*{word}"], capture_output=True, text=True)
     return [int(pid) for pid in found.stdout.split()]
+
+
+def inspect(path, **environment):
+    """A file as it would be stored, with its warnings."""
+    return json.loads(cli("inspect", path, "--json", env=os.environ | environment).stdout)
+
+
+def warning_kinds(inspected):
+    return [warning["kind"] for warning in inspected["warnings"]]

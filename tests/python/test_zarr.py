@@ -83,12 +83,12 @@ def test_a_store_is_one_file_and_a_changed_chunk_changes_it():
 
 
 def test_other_codecs_are_named():
-    scaled = numcodecs.FixedScaleOffset(offset=1, scale=1, dtype="i4")
-    zarr.create_array("in/fixedscaleoffset", data=DATA, zarr_format=2, filters=scaled)
-    zarr.create_array("in/lzma", data=DATA, zarr_format=2, compressors=numcodecs.LZMA())
+    zarr.create_array("in/a", data=DATA, zarr_format=2)
+    metadata = json.loads(Path("in/a/.zarray").read_text())
+    Path("in/a/.zarray").write_text(json.dumps(metadata | {"compressor": {"id": "zfpy"}}))
     report = ndkeep.run(recipe())
-    assert outcomes(report) == {"fixedscaleoffset": "unsupported", "lzma": "unsupported"}
-    assert all(f"codec {Path(file.path).name}" in file.message for file in report.failures.itertuples())
+    assert outcomes(report) == {"a": "unsupported"}
+    assert "codec zfpy" in report.failures.message[0]
 
 
 @pytest.mark.parametrize("value", [1.5, 5.5], ids=["in a whole chunk", "at the edge"])
@@ -96,6 +96,8 @@ def test_a_bad_checksum_fails(value):
     cases = {
         "adler32": {"zarr_format": 2, "compressors": numcodecs.Adler32()},
         "fletcher32": {"zarr_format": 2, "compressors": numcodecs.Fletcher32()},
+        "crc32": {"zarr_format": 2, "compressors": numcodecs.CRC32()},
+        "jenkins": {"zarr_format": 2, "compressors": numcodecs.JenkinsLookup3()},
         "crc32c": {"compressors": zarr.codecs.Crc32cCodec()},
         "sharded": {"compressors": zarr.codecs.Crc32cCodec(), "shards": (8,)},
     }
@@ -104,7 +106,7 @@ def test_a_bad_checksum_fails(value):
     with zarr.storage.ZipStore("in/stored.zip", mode="w") as store:
         zarr.create_array(store, data=np.arange(6) + 0.5, chunks=(4,), compressors=None)
     before = load()
-    assert [values(row)["data"][5] for row in before.values()] == [5.5] * 5
+    assert [values(row)["data"][5] for row in before.values()] == [5.5] * 7
     for path in filter(Path.is_file, Path("in").rglob("*")):
         path.write_bytes(path.read_bytes().replace(np.float64(value).tobytes(), np.float64(99).tobytes()))
     assert outcomes(ndkeep.run(recipe())) == dict.fromkeys(before, "corrupt")

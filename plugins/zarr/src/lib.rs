@@ -1,20 +1,28 @@
 //! ndkeep's Zarr plugin: versions 2 and 3, as folders, zips and prefixes in an object store.
 //!
-//! zarrs finds and decodes the chunks. The metadata and the meaning of an element's bytes are read here.
+//! zarrs finds the chunks and puts them together. The metadata, most codecs and the meaning of an element's bytes
+//! are read here.
 
 mod array;
-mod checksums;
+mod chunk_keys;
+mod chunks;
 mod codecs;
+mod dimensions;
 mod element;
+mod fill;
 mod json;
+mod libnetcdf;
 mod listed;
 mod store;
 mod tree;
+#[cfg(test)]
+mod zarrs_faults;
 mod zip;
 
 use ndkeep_plugin::{Claim, Describer, Format, Owner, Result, Slab, Source, Values};
 
 use array::StoredArray;
+use dimensions::Dimensions;
 use tree::Node;
 
 pub struct Zarr {
@@ -34,22 +42,25 @@ impl Format for Zarr {
     }
 
     fn open(source: &Source) -> Result<Self> {
-        checksums::always_verify();
+        codecs::register();
         let (storage, outsiders) = store::open(source)?;
         Ok(Self { storage, outsiders, arrays: Vec::new(), variables: Vec::new() })
     }
 
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
         self.outsiders.iter().for_each(|name| tree::note_stranger(name, out));
-        for Node { path, attributes, array } in tree::nodes(&self.storage, out)? {
+        let mut nodes = tree::nodes(&self.storage, out)?;
+        libnetcdf::respell(&mut nodes);
+        let dimensions = Dimensions::of(&nodes);
+        for Node { path, attributes, array } in nodes {
             let Some(metadata) = array else {
                 let prefix = if path.is_empty() { path } else { format!("{path}/") };
-                for (name, value) in &attributes {
+                for (name, value) in attributes.iter().filter(|(name, _)| !libnetcdf::is_bookkeeping(name)) {
                     out.attribute(Owner::GLOBAL, &format!("{prefix}{name}"), &json::attribute(value));
                 }
                 continue;
             };
-            if let Some(array) = StoredArray::describe(&self.storage, &path, metadata, attributes, out)? {
+            if let Some(array) = StoredArray::describe(&self.storage, &path, metadata, attributes, &dimensions, out)? {
                 self.variables.extend((0..array.leaves()).map(|leaf| (self.arrays.len(), leaf)));
                 self.arrays.push(array);
             }

@@ -48,7 +48,7 @@ pub fn open(source: &Source) -> Result<(ReadableListableStorage, Vec<String>)> {
     let folder = match store_folders(&zip)[..] {
         [only] | [only @ "", ..] => only.to_owned(),
         [] => return Err(Error::unsupported("the zip holds no Zarr store")),
-        ref several => return Err(Error::corrupt(format!("the zip holds several stores: {}", several.join(", ")))),
+        ref several => return Err(Error::unsupported(format!("the zip holds several stores: {}", several.join(", ")))),
     };
     let mut zip = zip.within(&folder)?;
     let outsiders = std::mem::take(&mut zip.outsiders);
