@@ -10,15 +10,16 @@ use hdf5_metno_sys::h5s::{H5S_ALL, H5S_seloper_t, H5Screate_simple, H5Sselect_hy
 use hdf5_metno_sys::h5z::H5Zfilter_avail;
 use ndkeep_plugin::{Describer, Dimension, Error, Owner, Result, Slab, Values};
 
-use crate::attributes;
 use crate::handle::{Id, check};
-use crate::leaf::Leaves;
+use crate::leaf::{Leaf, Leaves};
+use crate::{attributes, scales};
 
 pub struct Stored {
     pub path: String,
     pub shape: Vec<u64>,
     /// Its values are in other files, which are never read.
     pub external: bool,
+    pub has_dataspace: bool,
     pub(crate) dataset: Dataset,
     pub(crate) token: LocationToken,
     leaves: Leaves,
@@ -42,7 +43,41 @@ impl Stored {
                 Leaves { usable: Vec::new(), unusable: vec![(String::new(), reason)] }
             }
         };
-        Ok(Self { path, shape: shape.unwrap_or_default(), external, dataset, token, leaves })
+        let has_dataspace = shape.is_some();
+        Ok(Self { path, shape: shape.unwrap_or_default(), external, has_dataspace, dataset, token, leaves })
+    }
+
+    /// The prefix of the names in its group: `""`, `"a/"`, `"a/b/"`.
+    pub fn group(&self) -> &str {
+        &self.path[..self.path.rfind('/').map_or(0, |slash| slash + 1)]
+    }
+
+    pub fn is_unlimited(&self, axis: usize) -> bool {
+        self.dataset.space().is_ok_and(|space| space.maxdims().get(axis) == Some(&None))
+    }
+
+    /// Whether it has a list of dimension scales, whether or not they are there.
+    pub fn lists_scales(&self) -> bool {
+        !scales::lists(self).is_empty()
+    }
+
+    /// The numbers of its dimensions, where libnetcdf has noted them.
+    pub fn dimension_identifiers(&self) -> Vec<i32> {
+        self.dataset.attr("_Netcdf4Coordinates").and_then(|numbers| numbers.read_raw()).unwrap_or_default()
+    }
+
+    /// The number that libnetcdf has given this scale's dimension.
+    pub fn dimension_identifier(&self) -> Option<i32> {
+        self.dataset.attr("_Netcdf4Dimid").ok()?.read_raw().ok()?.first().copied()
+    }
+
+    /// Makes strings of one byte a char array, as they are in NetCDF.
+    pub fn take_single_bytes_for_characters(&mut self) {
+        self.leaves
+            .usable
+            .iter_mut()
+            .filter(|leaf| leaf.suffix.is_empty())
+            .for_each(Leaf::take_single_byte_for_character);
     }
 
     /// Describes a variable for each leaf of the dataset's type, and returns the leaves' numbers.

@@ -13,7 +13,9 @@ pub fn initialise() {
 }
 
 pub fn corrupt(error: hdf5_metno::Error) -> Error {
-    Error::corrupt(format!("libhdf5 reports: {error}"))
+    let message = format!("libhdf5 reports: {error}");
+    // libhdf5 has no code of its own for a file that a writer has open, or has not closed.
+    if message.contains("already open for write") { Error::unsupported(message) } else { Error::corrupt(message) }
 }
 
 /// Turns a negative result into libhdf5's own account of it.

@@ -189,6 +189,13 @@ impl Leaf {
         if let Encoding::FixedText { width, .. } = self.encoding { Some(width) } else { None }
     }
 
+    pub fn take_single_byte_for_character(&mut self) {
+        if self.text_width() == Some(1) {
+            self.kind = Type::Char;
+            self.encoding = Encoding::Native;
+        }
+    }
+
     /// Reads `elements` of the dataset's type through `fill`, which gets the memory type and a buffer for them.
     pub fn read(&self, elements: usize, fill: impl FnOnce(hid_t, *mut c_void) -> Result<()>) -> Result<Values> {
         // SAFETY: an open type.

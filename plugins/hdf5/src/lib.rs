@@ -10,9 +10,10 @@ mod tree;
 
 use std::path::Path;
 
-use ndkeep_plugin::{Claim, Describer, Dimension, Format, Owner, Result, Slab, Source, Values};
+use ndkeep_plugin::{Claim, Describer, Dimension, Format, Result, Slab, Source, Values};
 
 pub use dataset::Stored;
+pub use scales::Scales;
 pub use tree::Tree;
 
 pub struct Hdf5 {
@@ -39,17 +40,19 @@ impl Format for Hdf5 {
     }
 
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
-        for (prefix, group) in &self.tree.groups {
-            attributes::describe(group, prefix, |_| true, Owner::GLOBAL, out)?;
-        }
+        self.tree.describe_all_group_attributes(|_| true, out)?;
         for (path, reason) in &self.tree.unfollowed {
             out.omit(path, reason);
         }
-        let scales = scales::Scales::of(&self.tree.datasets);
+        let is_netcdf = self.tree.groups[0].1.attr("_NCProperties").is_ok();
+        let scales = Scales::of(&self.tree.datasets);
         for (index, stored) in self.tree.datasets.iter().enumerate() {
             let dimensions: Vec<Dimension> = scales.dimensions(stored);
             for (leaf, owner) in stored.describe(&stored.path, &dimensions, out) {
                 stored.describe_attributes(|_| true, owner, out)?;
+                if !is_netcdf && stored.dataset.attr("_FillValue").is_err() {
+                    out.doubt_fill(owner);
+                }
                 self.variables.push((index, leaf));
             }
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hdf5_metno::{File, Group, IndexType, IterationOrder, LinkType, LocationToken, LocationType};
+use hdf5_metno::{File, Group, IndexType, IterationOrder, LinkType, Location, LocationToken, LocationType};
 use ndkeep_plugin::{Describer, Error, ErrorKind, Owner, Result};
 
 use crate::dataset::Stored;
@@ -40,6 +40,23 @@ impl Tree {
         let group = self.groups.iter().find(|(known, _)| known == prefix);
         let (_, group) = group.ok_or_else(|| Error::corrupt(format!("the group {prefix} cannot be found")))?;
         attributes::describe(group, prefix, wanted, Owner::GLOBAL, out)
+    }
+
+    /// Describes attributes of every group, as global ones.
+    pub fn describe_all_group_attributes(&self, wanted: impl Fn(&str) -> bool, out: &mut Describer) -> Result<()> {
+        self.groups
+            .iter()
+            .try_for_each(|(prefix, group)| attributes::describe(group, prefix, &wanted, Owner::GLOBAL, out))
+    }
+
+    /// Whether any attribute has more than one axis.
+    pub fn has_matrix_attribute(&self) -> bool {
+        let has_one = |object: &Location| {
+            let names = object.attr_names().unwrap_or_default();
+            names.iter().any(|name| object.attr(name).is_ok_and(|attribute| attribute.ndim() > 1))
+        };
+        self.groups.iter().any(|(_, group)| has_one(group))
+            || self.datasets.iter().any(|stored| has_one(&stored.dataset))
     }
 
     fn walk(&mut self, group: Group, prefix: String, ancestors: &mut Vec<LocationToken>) -> Result<()> {

@@ -6,6 +6,7 @@
 
 mod classic;
 mod gzip;
+mod irregular;
 mod library;
 mod reserved;
 mod small;
@@ -13,7 +14,7 @@ mod small;
 use std::path::Path;
 use std::sync::LazyLock;
 
-use ndkeep_hdf5::superblock;
+use ndkeep_hdf5::{Tree, superblock};
 use ndkeep_plugin::{Claim, Describer, Error, Format, Result, Slab, Source, Values};
 
 const EXTENSIONS: [&str; 7] = ["nc", "nc2", "nc3", "nc4", "nc5", "cdf", "netcdf"];
@@ -86,5 +87,29 @@ fn open_plain(path: &Path, head: &[u8]) -> Result<Box<dyn Reader>> {
     if *FAST_READERS == FastReaders::Only {
         return Err(Error::unsupported("it needs libnetcdf, and NDKEEP_FAST_READ is `only`"));
     }
-    Ok(Box::new(library::Library::open(path, Some(ndkeep_hdf5::Tree::open(path)?))?))
+    let tree = Tree::open(path)?;
+    refuse_links(&tree)?;
+    if irregular::is_irregular(&tree) {
+        return Ok(Box::new(irregular::Irregular::new(tree)));
+    }
+    let library = library::Library::open(path, Some(tree))?;
+    // This takes a look at every attribute, so it waits until libnetcdf has stumbled.
+    if !library.reads_all_attributes()
+        && let Some(tree) = Some(Tree::open(path)?).filter(Tree::has_matrix_attribute)
+    {
+        return Ok(Box::new(irregular::Irregular::new(tree)));
+    }
+    Ok(Box::new(library))
+}
+
+/// libnetcdf would follow these, into other files or round in circles.
+fn refuse_links(tree: &Tree) -> Result<()> {
+    let links = tree.unfollowed.iter().map(|(path, reason)| (path, *reason));
+    let external = tree.datasets.iter().filter(|stored| stored.external);
+    match links.chain(external.map(|stored| (&stored.path, "its values are elsewhere"))).next() {
+        Some((name, reason)) => {
+            Err(Error::unsupported(format!("{name} is not NetCDF, as {reason}; `format: hdf5` reads the rest")))
+        }
+        None => Ok(()),
+    }
 }

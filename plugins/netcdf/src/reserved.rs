@@ -1,4 +1,7 @@
-//! The HDF5 attributes in which libnetcdf keeps its own books.
+//! The HDF5 names and attributes in which libnetcdf keeps its own books.
+
+/// libnetcdf stores a variable under this prefix when a dimension has its name but is not its own.
+pub const NON_COORDINATE: &str = "_nc4_non_coord_";
 
 const HIDDEN: [&str; 8] = [
     "CLASS",

@@ -20,6 +20,10 @@ fn check(status: c_int) -> Result<()> {
     let kind = match status {
         NC_NOERR => return Ok(()),
         1.. => ErrorKind::Unreadable,
+        // These say that NetCDF, or this build of it, lacks something which the file uses.
+        NC_ENOTBUILT | NC_ENOFILTER | NC_EBADTYPID | NC_EBADCLASS | NC_EMAXNAME | NC_EMAXDIMS | NC_EBADNAME => {
+            ErrorKind::Unsupported
+        }
         _ => ErrorKind::Corrupt,
     };
     // SAFETY: libnetcdf returns static text for any status.
@@ -126,10 +130,14 @@ impl Group {
         Ok(VariableInfo { name: name.to_string_lossy().into_owned(), kind: atomic_type(code), dimensions })
     }
 
-    /// Without those whose type the file defines, which only NetCDF-4 can.
-    pub fn attributes(self, variable: c_int) -> Result<Vec<(String, Values)>> {
+    pub fn attribute_count(self, variable: c_int) -> Result<c_int> {
         let mut count = 0;
         check(unsafe { nc_inq_varnatts(self.0, variable, &mut count) })?;
+        Ok(count)
+    }
+
+    /// Without those whose type the file defines, which only NetCDF-4 can.
+    pub fn attributes(self, variable: c_int) -> Result<Vec<(String, Values)>> {
         let attribute = |index| {
             let name = name(|into| unsafe { nc_inq_attname(self.0, variable, index, into) })?;
             let mut code = 0;
@@ -138,7 +146,7 @@ impl Group {
             let read = |kind| values(kind, length, |into| unsafe { nc_get_att(self.0, variable, name.as_ptr(), into) });
             Ok(atomic_type(code).map(read).transpose()?.map(|values| (name.to_string_lossy().into_owned(), values)))
         };
-        (0..count).map(attribute).filter_map(Result::transpose).collect()
+        (0..self.attribute_count(variable)?).map(attribute).filter_map(Result::transpose).collect()
     }
 
     pub fn read(self, variable: c_int, kind: Type, slab: Slab) -> Result<Values> {

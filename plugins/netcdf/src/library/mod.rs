@@ -7,15 +7,13 @@ use std::collections::{HashMap, HashSet};
 use std::ffi::c_int;
 use std::path::Path;
 
-use ndkeep_hdf5::Tree;
+use ndkeep_hdf5::{Stored, Tree};
 use ndkeep_plugin::{Describer, Dimension, Error, Owner, Result, Slab, Type, Values};
 
-use crate::{Reader, reserved};
+use crate::Reader;
+use crate::reserved::{self, NON_COORDINATE};
 pub use calls::atomic_type;
 use calls::{File, GLOBAL, Group};
-
-/// libnetcdf stores a variable under this prefix when a dimension has its name but is not its own.
-const NON_COORDINATE: &str = "_nc4_non_coord_";
 
 enum Access {
     Library { group: Group, id: c_int, kind: Type, dataset: Option<usize> },
@@ -34,17 +32,17 @@ pub struct Library {
 impl Library {
     pub fn open(path: &Path, hdf5: Option<Tree>) -> Result<Self> {
         let datasets = hdf5.iter().flat_map(|tree| &tree.datasets);
-        let unclaimed = datasets.clone().enumerate().map(|(index, stored)| (stored.path.clone(), index)).collect();
-        // libnetcdf would follow these, into other files or round in circles.
-        let link = hdf5.iter().flat_map(|tree| &tree.unfollowed).map(|(path, reason)| (path, *reason));
-        let external =
-            datasets.filter(|stored| stored.external).map(|stored| (&stored.path, "its values are elsewhere"));
-        if let Some((name, reason)) = link.chain(external).next() {
-            return Err(Error::unsupported(format!(
-                "{name} is not NetCDF, as {reason}; `format: hdf5` reads the rest"
-            )));
-        }
+        let unclaimed = datasets.enumerate().map(|(index, stored)| (stored.path.clone(), index)).collect();
         Ok(Self { file: File::open(path)?, hdf5, unclaimed, dimensions: HashMap::new(), variables: Vec::new() })
+    }
+
+    /// libnetcdf keeps what it reads for this, so describing the file does not pay for it again.
+    pub fn reads_all_attributes(&self) -> bool {
+        fn load(group: Group) -> Result<()> {
+            group.variables()?.into_iter().chain([GLOBAL]).try_for_each(|id| group.attribute_count(id).map(drop))?;
+            group.groups()?.into_iter().try_for_each(load)
+        }
+        load(self.file.0).is_ok()
     }
 
     fn describe_group(&mut self, group: Group, prefix: &str, out: &mut Describer) -> Result<()> {
@@ -79,6 +77,9 @@ impl Library {
         let dataset = self.unclaimed.remove(&format!("{prefix}{NON_COORDINATE}{}", info.name));
         let dataset = dataset.or_else(|| self.unclaimed.remove(&name));
         let stored = dataset.zip(self.hdf5.as_ref()).map(|(index, tree)| (index, &tree.datasets[index]));
+        if let Some((_, stored)) = stored {
+            check_shape(stored, &dimensions)?;
+        }
         let mut owners = Vec::new();
         match (info.kind.filter(|_| !stored.is_some_and(|(_, stored)| stored.is_misread_by_libnetcdf())), stored) {
             (Some(kind), _) => {
@@ -102,6 +103,19 @@ impl Library {
         }
         Ok(())
     }
+}
+
+/// Refuses a variable that libnetcdf would cut or pad. Only an unlimited axis may be shorter than its dimension.
+fn check_shape(stored: &Stored, dimensions: &[Dimension]) -> Result<()> {
+    for (axis, (&size, dimension)) in stored.shape.iter().zip(dimensions).enumerate() {
+        if size > dimension.size || size < dimension.size && !stored.is_unlimited(axis) {
+            return Err(Error::unsupported(format!(
+                "{} has {size} values along the dimension {}, which is declared with {}; `format: hdf5` reads it",
+                stored.path, dimension.name, dimension.size
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// Accepts the attributes that libnetcdf has neither read nor reserved.

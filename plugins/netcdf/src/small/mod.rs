@@ -18,6 +18,7 @@ use hdf5_reader::{ByteOrder, Dataset, Datatype, Hdf5File};
 use ndkeep_plugin::{Describer, Dimension, Owner, Result, Slab, Type, Values};
 
 use crate::Reader;
+use crate::reserved::NON_COORDINATE;
 use attributes::Attributes;
 use dimensions::Scales;
 
@@ -69,7 +70,7 @@ impl Small {
         let mut room = MAX_VALUE_BYTES;
         for (dataset, stored) in datasets.iter().zip(stored).filter(|(_, stored)| !dimensions::is_bare(stored)) {
             room = room.checked_sub(dataset.raw_byte_len().ok()?)?;
-            (!dataset.name().starts_with("_nc4_non_coord_") && is_plainly_stored(&file, dataset)?).then_some(())?;
+            (!dataset.name().starts_with(NON_COORDINATE) && is_plainly_stored(&file, dataset)?).then_some(())?;
             variables.push(Variable {
                 name: dataset.name().into(),
                 dimensions: scales.dimensions(dataset, &stored)?,
