@@ -93,6 +93,8 @@ impl Scan {
         };
         let scan = table::Scan::new(&snapshot, &query)?;
         output::warn(&scan.warnings);
+        let points =
+            |scan| Points::new(scan, self.condition.as_deref()).inspect(|points| output::warn(&points.warnings));
         output::print(|out| match format {
             Format::Table if query.project.is_none() => {
                 scan.for_each_dataset(Detail::Outline, |dataset| write_line(&dataset, false, out))
@@ -100,11 +102,8 @@ impl Scan {
             Format::Table => scan.for_each_dataset(Detail::Everything, |dataset| write_line(&dataset, true, out)),
             Format::Jsonl => writers::jsonl::write(&scan, out),
             Format::Arrow => writers::arrow::write_datasets(&scan, out),
-            Format::Csv => {
-                let points = Points::new(scan, self.condition.as_deref())?;
-                writers::csv::write(&points, std::io::stdout().is_terminal(), out)
-            }
-            Format::Points => writers::arrow::write_points(&Points::new(scan, self.condition.as_deref())?, out),
+            Format::Csv => writers::csv::write(&points(scan)?, std::io::stdout().is_terminal(), out),
+            Format::Points => writers::arrow::write_points(&points(scan)?, out),
             Format::Flat => scan.for_each_dataset(Detail::Everything, |dataset| {
                 let mut frame = Vec::new();
                 protocol::put_frame(protocol::PART, &mut frame, |frame| flat::encode(&dataset, frame))?;

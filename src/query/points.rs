@@ -6,6 +6,7 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, RecordBatch, StringArra
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use indexmap::IndexSet;
 use ndkeep_decode::dataset::{self, Attribute, Dataset, Item, SOURCE_FILE, SPLIT_OFFSET, Variable, find, json};
+use ndkeep_decode::warning::{Warning, WarningKind};
 
 use super::repeats::Repeats;
 use crate::error::{Error, Result};
@@ -40,17 +41,18 @@ pub struct Points {
     pub schema: SchemaRef,
     /// With the column of each of its inputs.
     condition: Option<(Predicate, Vec<usize>)>,
+    pub warnings: Vec<Warning>,
 }
 
 impl Points {
     /// Reads the shapes first, so that the columns are known and nothing is refused halfway.
     pub fn new(mut scan: Scan, condition: Option<&str>) -> Result<Self> {
         let shown = scan.variables.clone();
-        for name in
-            condition.map(Predicate::names).transpose().map_err(|error| error.context("where"))?.into_iter().flatten()
-        {
-            if scan.has_variable(&name) && !scan.variables.contains(&name) {
-                scan.variables.push(name);
+        let named = condition.map(Predicate::names).transpose().map_err(|error| error.context("where"))?;
+        let named = named.unwrap_or_default();
+        for name in &named {
+            if scan.has_variable(name) && !scan.variables.contains(name) {
+                scan.variables.push(name.clone());
             }
         }
         scan.remember_rows()?;
@@ -73,6 +75,14 @@ impl Points {
             Column { content, field: Field::new(name, kind, true) }
         };
         let mut columns = vec![own(Content::SourceFile, SOURCE_FILE, DataType::Utf8, "_name")];
+        let mut warnings = Vec::new();
+        if scan.has_variable(SOURCE_FILE) && named.iter().any(|name| name == SOURCE_FILE) {
+            let message = format!(
+                "in this table {SOURCE_FILE} is a variable, and the condition tests that; the file's name is {}",
+                columns[0].field.name()
+            );
+            warnings.push(Warning::new(WarningKind::ShadowedName, message));
+        }
         columns
             .extend(dimensions.iter().map(|name| own(Content::Index(name.clone()), name, DataType::Int64, "_index")));
         let shown = columns.len() + shown.len();
@@ -90,7 +100,7 @@ impl Points {
             Err(_) if scan.addresses()?.is_empty() => None,
             compiled => compiled.map_err(|error| error.context("where"))?,
         };
-        Ok(Self { scan, columns, schema, condition })
+        Ok(Self { scan, columns, schema, condition, warnings })
     }
 
     /// Hands over the points that match, in table order.

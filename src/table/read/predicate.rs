@@ -11,6 +11,7 @@ use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable};
 use datafusion::physical_expr::PhysicalExpr;
 use lance_datafusion::planner::Planner;
+use ndkeep_decode::dataset::time;
 
 use super::sql::{self, Reference};
 use crate::error::{Error, Result};
@@ -110,6 +111,13 @@ fn planning_error(message: &str) -> Error {
 /// Gives literals the type of the values that they are compared with. So `= 55.1` finds the float32 that shows as
 /// 55.1, and `'2300-01-01'` need not fit in nanoseconds.
 fn match_literals(expr: Expr, types: &DFSchema) -> datafusion::common::Result<Transformed<Expr>> {
+    // As in `TIMESTAMP '2026-07-01 12:00'`.
+    if let Expr::Cast(cast) = &expr
+        && let Ok(kind @ DataType::Timestamp(..)) = expr.get_type(types)
+        && let Some(time) = cast.expr.as_literal().and_then(|text| convert_literal(text, &kind))
+    {
+        return Ok(Transformed::yes(Expr::Literal(time, None)));
+    }
     let item_type = |operand: &Expr| {
         let kind = match operand.get_type(types).ok()? {
             DataType::List(item) => item.data_type().clone(),
@@ -144,7 +152,15 @@ fn convert_literal(value: &ScalarValue, kind: &DataType) -> Option<ScalarValue> 
         (ScalarValue::Float64(Some(number)), DataType::Float32) if (*number as f32).is_finite() => {
             value.cast_to(kind).ok()
         }
-        (ScalarValue::Utf8(_), DataType::Timestamp(..)) => value.cast_to(kind).ok(),
+        (ScalarValue::Utf8(Some(text)), DataType::Timestamp(unit, _)) => {
+            let ticks = sql::instant(text)?.div_euclid(time::nanos_per(*unit));
+            ScalarValue::Int64(Some(ticks.try_into().ok()?)).cast_to(kind).ok()
+        }
+        (ScalarValue::TimestampNanosecond(Some(nanos), None), DataType::Timestamp(unit, _))
+            if i128::from(*nanos) % time::nanos_per(*unit) == 0 =>
+        {
+            value.cast_to(kind).ok()
+        }
         (ScalarValue::List(list), _) => {
             let convert = |at| convert_literal(&ScalarValue::try_from_array(list.values(), at).ok()?, kind);
             let items: Vec<_> = (0..list.values().len()).map(convert).collect::<Option<_>>()?;

@@ -256,7 +256,7 @@ fn literal(expr: &Expr) -> Option<Literal> {
             text.parse().map(Number::Whole).or_else(|_| text.parse().map(Number::Real)).ok().map(Literal::Number)
         }
         Value::SingleQuotedString(text) | Value::DoubleQuotedString(text) => {
-            Some(Literal::Text(text.clone(), ndkeep_decode::cf::parse_instant(text)))
+            Some(Literal::Text(text.clone(), sql::instant(text)))
         }
         Value::Boolean(_) => Some(Literal::Flag),
         _ => None,

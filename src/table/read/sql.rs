@@ -2,11 +2,13 @@
 
 use std::ops::{ControlFlow, Range};
 
+use arrow::compute::kernels::cast_utils::string_to_timestamp_nanos;
 use datafusion::sql::sqlparser::ast::{AccessExpr, Expr, Ident, Subscript, Value, visit_expressions};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use ndkeep_decode::cf::parse_instant;
 
 use crate::error::{Error, Result};
 
@@ -117,6 +119,11 @@ fn unreadable_literal(condition: &Expr) -> Option<Value> {
         _ => ControlFlow::Continue(()),
     });
     search.break_value()
+}
+
+/// The nanoseconds since 1970 of a time in a condition. Every kind of condition reads times through this.
+pub fn instant(text: &str) -> Option<i128> {
+    parse_instant(text).or_else(|| string_to_timestamp_nanos(text).ok().map(i128::from))
 }
 
 /// A dotted name in a condition.
