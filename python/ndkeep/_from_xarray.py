@@ -1,18 +1,22 @@
 """An xarray dataset as a row."""
 
 import json
+import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
 import cftime
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import xarray as xr
 
-from . import _flat
-from ._errors import NdkeepError, explained
-from ._to_xarray import REAL_CALENDARS
+from . import _flat, _stored_units
+from ._errors import NdkeepError, NdkeepWarning, explained, printable
+from ._model_times import REAL_CALENDARS
+
+GREGORIAN_START = np.datetime64("1582-10-15")
 
 
 def _plain(value: object) -> object:
@@ -53,7 +57,7 @@ def _attributes(attributes: Mapping[Any, object]) -> _flat.Attributes:
     return {str(name): _attribute(_plain(value)) for name, value in attributes.items() if value is not None}
 
 
-def _arrow(values: Any) -> pa.Array:
+def _arrow(values: Any, missing: Any) -> pa.Array:
     kind = values.dtype.kind
     if kind == "O" and any(isinstance(item, datetime) for item in values):  # Times with a zone.
         return pa.array(values.tolist(), pa.timestamp("us"), from_pandas=True)
@@ -64,15 +68,29 @@ def _arrow(values: Any) -> pa.Array:
         values = values.astype("timedelta64[us]")
     elif values.dtype == np.float16:
         values = values.astype(np.float32)
-    return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), from_pandas=True)
+    return pa.array(values.astype(values.dtype.newbyteorder("="), copy=False), mask=missing, from_pandas=True)
 
 
-def _from_cftime(variable: xr.Variable) -> xr.Variable:
+def _holds_cftime(variable: xr.Variable) -> bool:
+    if variable.dtype != object:
+        return False
+    return isinstance(next((item for item in variable.values.flat if pd.notna(item)), None), cftime.datetime)
+
+
+def _from_cftime(name: str, variable: xr.Variable, gaps: Any) -> xr.Variable:
     """As in a file, real calendars become timestamps, and the others numbers with their units."""
-    if variable.values.flat[0].calendar not in REAL_CALENDARS:
-        return xr.coders.CFDatetimeCoder().encode(variable)
-    ticks = cftime.date2num(variable.values, "microseconds since 1970-01-01")
-    return xr.Variable(variable.dims, np.asarray(ticks).astype("datetime64[us]"), variable.attrs)
+    absent = np.asarray(pd.isna(variable.values))
+    missing = absent if gaps is None else absent | gaps
+    first = variable.values[~(absent if missing.all() else missing)][0]
+    filled = variable.copy(data=np.where(missing, first, variable.values))
+    if first.calendar not in REAL_CALENDARS:
+        numbers: xr.Variable = xr.coders.CFDatetimeCoder().encode(filled)
+        return numbers.copy(data=np.where(missing, np.nan, numbers.values)) if missing.any() else numbers
+    times = np.asarray(cftime.date2num(filled.values, "microseconds since 1970-01-01")).astype("datetime64[us]")
+    if first.calendar != "proleptic_gregorian" and not missing.all() and times.min() < GREGORIAN_START:
+        message = f"{name} has Julian dates, before 1582-10-15; timestamps are Gregorian, and show them some days off"
+        warnings.warn(printable(message), NdkeepWarning, stacklevel=2)
+    return xr.Variable(variable.dims, np.where(missing, np.datetime64("NaT", "us"), times), variable.attrs)
 
 
 def _variables(name: str, variable: xr.Variable) -> Iterator[tuple[str, _flat.Variable]]:
@@ -80,17 +98,18 @@ def _variables(name: str, variable: xr.Variable) -> Iterator[tuple[str, _flat.Va
         yield from _variables(f"{name}/r", variable.real)
         yield from _variables(f"{name}/i", variable.imag)
         return
-    if variable.dtype == object and variable.size and isinstance(variable.values.flat[0], cftime.datetime):
-        variable = _from_cftime(variable)
+    gaps = _stored_units.unmasked_gaps(variable)
+    if _holds_cftime(variable):
+        variable, gaps = _from_cftime(name, variable, gaps), None
     dims = tuple(map(str, variable.dims))
     if len(set(dims)) < len(dims):
         raise ValueError("it has one dimension twice")
-    values = _arrow(variable.values.ravel())
+    values = _arrow(variable.values.ravel(), None if gaps is None else gaps.ravel())
     if isinstance(values, pa.ChunkedArray) or len(values) >= 2**31:
         raise ValueError("it is too large for one row")
     if values.type not in _flat.TYPES:
         raise ValueError(f"the type {variable.dtype} is not supported")
-    yield name, _flat.Variable(dims, variable.shape, _attributes(variable.attrs), values)
+    yield name, _flat.Variable(dims, variable.shape, _attributes(_stored_units.attributes(variable)), values)
 
 
 def from_xarray(dataset: xr.Dataset) -> _flat.Dataset:

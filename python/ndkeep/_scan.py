@@ -1,11 +1,13 @@
 """The datasets that a query chooses, as rows or as an Arrow stream."""
 
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from . import _flat
+from ._errors import NdkeepWarning
 from ._process import Place, Process, flags
 
 if TYPE_CHECKING:
@@ -31,16 +33,21 @@ class Scan:
         self._place, self._arguments = place, arguments
 
     def __iter__(self) -> Iterator[Row]:
-        with self._place.start("scan", [*self._arguments, *flags(format="flat")]) as process:
-            yield from map(Row, _flat.frames(process.output))
-            process.finish()
+        yield from map(Row, payloads(self._place, self._arguments))
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
         process = self._place.start("scan", [*self._arguments, *flags(format="arrow")])
         return read_stream(process).__arrow_c_stream__(requested_schema)
 
 
-def read_stream(process: Process) -> pa.RecordBatchReader:
+def payloads(place: Place, arguments: list[str]) -> Iterator[bytes]:
+    """Each row of a scan in the flat format."""
+    with place.start("scan", [*arguments, *flags(format="flat")]) as process:
+        yield from _flat.frames(process.output)
+        process.finish()
+
+
+def read_stream(process: Process, warn: bool = False) -> pa.RecordBatchReader:
     """A stream that was cut between two batches looks whole, so the exit code has the last word."""
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -50,7 +57,9 @@ def read_stream(process: Process) -> pa.RecordBatchReader:
             except (pa.ArrowInvalid, OSError):
                 process.finish()
                 raise
-            process.finish()
+            for message in process.finish():
+                if warn:
+                    warnings.warn(message, NdkeepWarning, stacklevel=3)
 
     try:
         stream = pa.ipc.open_stream(process.output)

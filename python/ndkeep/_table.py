@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
-from . import _html
+from . import _flat, _html, _integers, _references
 from ._errors import UsageError, explained
 from ._process import Place, StrPath, flags
 from ._run import run
-from ._scan import Scan, read_stream
+from ._scan import Scan, payloads, read_stream
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,27 +90,41 @@ class Table:
         where: str | None = None,
     ) -> "pd.DataFrame":
         """A row for each point of the variables in `project`. `where` chooses among the points."""
-        if filter is not None or prune is not None:
-            self.scan(project, filter, prune)  # For its warnings.
         query = self._query(project, filter=filter, prune=prune, limit=limit, where=where, format="points")
-        points = read_stream(self._place.start("scan", query)).read_all()
-        frame: pd.DataFrame = points.to_pandas(split_blocks=True, self_destruct=True)
-        return frame
+        return _integers.to_pandas(read_stream(self._place.start("scan", query), warn=True).read_all())
 
     def read(self, source_file: str, project: Names = None) -> "xr.Dataset":
-        """The dataset of the file with this name, or key. The rows of a split file are put together."""
-        from ._to_xarray import join, offsets
+        """The dataset of the file with this name, or key. The rows of a split file are put together.
+
+        The variables in `project` come with their coordinates.
+        """
+        from ._to_xarray import join, offsets, to_xarray
 
         quoted = "'" + source_file.replace("'", "''") + "'"
-        parts = [row.to_xarray() for row in self.scan(project, f"__global_attrs__.source_file = {quoted}")]
-        if not parts:
-            parts = [row.to_xarray() for row in self.scan(project, f"__stats__source.key = {quoted}")]
+        rows = self._with_coordinates(project, f"__global_attrs__.source_file = {quoted}")
+        rows = rows or self._with_coordinates(project, f"__stats__source.key = {quoted}")
+        parts = [to_xarray(row) for row in rows]
         if not parts:
             raise UsageError(explained(f"no dataset is from {source_file}", "`scan(project=[])` lists them"))
         places = [offsets(part) for part in parts]
         if len({tuple(place.items()) for place in places}) < len(parts) or len(set(map(tuple, places))) > 1:
             raise UsageError(explained(f"several files are called {source_file}", "give the key of one"))
         return join(parts)
+
+    def _datasets(self, project: Names, filter: str) -> list[_flat.Dataset]:
+        return [_flat.decode(payload) for payload in payloads(self._place, self._query(project, filter=filter))]
+
+    def _with_coordinates(self, project: Names, filter: str) -> list[_flat.Dataset]:
+        """Without them, `.sel` would select by position."""
+        rows = self._datasets(project, filter)
+        if project is None or not rows:
+            return rows
+        wanted = _references.coordinates(rows[0], set(self.variables())) - rows[0].variables.keys()
+        dimensions = {dimension for variable in rows[0].variables.values() for dimension in variable.dims}
+        if wanted:
+            for row, more in zip(rows, self._datasets(sorted(wanted), filter), strict=True):
+                row.variables |= {name: each for name, each in more.variables.items() if set(each.dims) <= dimensions}
+        return rows
 
     def delete(self, filter: str) -> int:
         """Deletes the matching datasets from the newest version, and returns how many."""

@@ -1,6 +1,7 @@
 """A row as the dataset that xarray would make of its file."""
 
 import itertools
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,13 @@ import numpy as np
 import pyarrow as pa
 import xarray as xr
 
-from . import _flat
+from . import _flat, _model_times, _references
+from ._errors import NdkeepWarning, printable
+from ._integers import is_rounded_as_float
 
 SPLIT_OFFSET = "split_offset_"
-REAL_CALENDARS = {"standard", "gregorian", "proleptic_gregorian"}
+DURATION_UNITS = {"days", "hours", "minutes", "seconds", "milliseconds", "microseconds", "nanoseconds"}
+DURATION_TYPES = {f"timedelta64[{unit}]" for unit in ["s", "ms", "us", "ns"]}
 
 
 def _attribute(value: _flat.Item | list[_flat.Item]) -> object:
@@ -26,7 +30,21 @@ def _attributes(attributes: _flat.Attributes) -> dict[str, object]:
     return {name: _attribute(value) for name, value in attributes.items()}
 
 
-def _values(values: pa.Array) -> Any:
+def _warn(message: str) -> None:
+    warnings.warn(printable(message), NdkeepWarning, stacklevel=2)
+
+
+def _warn_of_rounding(name: object) -> None:
+    _warn(f"{name} has missing values, so its integers are rounded to float64; `to_pandas` gives them exactly")
+
+
+def _is_duration_of_xarray(variable: _flat.Variable) -> bool:
+    units, dtype = (str(variable.attrs.get(name)) for name in ["units", "dtype"])
+    return variable.values.type == pa.int64() and units in DURATION_UNITS and dtype in DURATION_TYPES
+
+
+def _values(name: str, variable: _flat.Variable) -> Any:
+    values = variable.values
     kind = values.type
     if pa.types.is_string(kind):
         texts = values.to_numpy(zero_copy_only=False, writable=True)
@@ -39,38 +57,62 @@ def _values(values: pa.Array) -> Any:
             values = values.cast(pa.timestamp("ns") if pa.types.is_timestamp(kind) else pa.duration("ns"))
         except pa.ArrowInvalid:  # Nanoseconds only reach from 1677 to 2262.
             return values.to_numpy(zero_copy_only=False, writable=True)
+    elif values.null_count and _is_duration_of_xarray(variable):
+        values = values.fill_null(np.iinfo(np.int64).min)  # As xarray wrote it, so that it reads it without rounding.
     elif values.null_count and not pa.types.is_floating(kind):
+        if is_rounded_as_float(values):
+            _warn_of_rounding(name)
         values = values.cast(pa.float32() if kind.bit_width <= 16 else pa.float64(), safe=False)
     return values.to_numpy(zero_copy_only=False, writable=True)
 
 
-def _wants_cftime(variable: xr.Variable) -> bool:
-    if str(variable.attrs.get("calendar", "standard")).lower() in REAL_CALENDARS:
-        return False
+def _decoded(name: str, variable: xr.Variable) -> xr.Variable:
+    """With the durations and flags that xarray has stored as numbers. What it cannot decode stays as it is."""
+    if "_Encoding" in variable.attrs:
+        variable.encoding["_Encoding"] = variable.attrs.pop("_Encoding")
+    # A missing flag would become true.
+    has_missing_flags = str(variable.attrs.get("dtype")) == "bool" and variable.dtype.kind == "f"
+    if _model_times.has_time_units(variable) or has_missing_flags:
+        return variable
     try:
-        xr.coders.CFDatetimeCoder(use_cftime=True).decode(variable).load()
-    except (ValueError, OverflowError, TypeError):
-        return False
-    return True
+        decoded = xr.conventions.decode_cf_variable(name, variable, mask_and_scale=False, concat_characters=False)
+        return decoded.load()
+    except (ValueError, OverflowError, TypeError, AttributeError):
+        return variable
+
+
+def _free_names(dataset: _flat.Dataset) -> dict[str, str]:
+    """Other names for the scalars that are called as a dimension, which xarray refuses."""
+    dimensions = {dimension for variable in dataset.variables.values() for dimension in variable.dims}
+    new_names = {}
+    for name in [name for name, variable in dataset.variables.items() if name in dimensions and not variable.dims]:
+        new_names[name] = name + "_scalar"
+        while new_names[name] in dimensions or new_names[name] in dataset.variables:
+            new_names[name] += "_"
+        _warn(f"the scalar {name} is called {new_names[name]}, because a dimension has its name")
+    return new_names
 
 
 def to_xarray(dataset: _flat.Dataset) -> xr.Dataset:
-    variables = {
-        name: xr.Variable(variable.dims, _values(variable.values).reshape(variable.shape), _attributes(variable.attrs))
+    stored = {
+        name: xr.Variable(variable.dims, _values(name, variable).reshape(variable.shape), _attributes(variable.attrs))
         for name, variable in dataset.variables.items()
     }
-    # What still has units in a real calendar was left as numbers on purpose. Bounds follow their coordinate.
-    times = {name: _wants_cftime(variable) for name, variable in variables.items() if _has_time_units(variable)}
-    times |= {str(variables[name].attrs.get("bounds")): wanted for name, wanted in times.items()}
-    for variable in variables.values():
-        if "_Encoding" in variable.attrs:
-            variable.encoding["_Encoding"] = variable.attrs.pop("_Encoding")
-    raw = xr.Dataset(variables, attrs=_attributes(dataset.attrs))
-    return xr.decode_cf(raw, mask_and_scale=False, concat_characters=False, decode_times=times or True).load()
-
-
-def _has_time_units(variable: xr.Variable) -> bool:
-    return "since" in str(variable.attrs.get("units"))
+    times = _model_times.decode(stored)
+    variables = {name: times[name] if name in times else _decoded(name, each) for name, each in stored.items()}
+    attrs = _attributes(dataset.attrs)
+    coordinates = set()
+    # As in xarray, the attribute makes coordinates, and is written again when the dataset is saved.
+    for name, variable in variables.items():
+        if isinstance(variable.attrs.get("coordinates"), str | list):
+            coordinates.update(_references.named(name, variable.attrs, ["coordinates"], variables))
+            variable.encoding["coordinates"] = " ".join(_references.words(variable.attrs.pop("coordinates")))
+    if isinstance(attrs.get("coordinates"), str | list):
+        coordinates.update(_references.named("", attrs, ["coordinates"], variables))
+        del attrs["coordinates"]
+    new_names = _free_names(dataset)
+    whole = xr.Dataset({new_names.get(name, name): variable for name, variable in variables.items()}, attrs=attrs)
+    return whole.set_coords([new_names.get(name, name) for name in coordinates])
 
 
 def offsets(part: xr.Dataset) -> dict[str, int]:
@@ -93,6 +135,11 @@ def join(parts: Sequence[xr.Dataset]) -> xr.Dataset:
         slabs.append(join(slab))
     if dimension not in slabs[0].dims:
         return slabs[0]
+    for name in slabs[0].variables:
+        pieces = [slab.variables[name].values.ravel() for slab in slabs]
+        has_gaps = any(piece.dtype.kind == "f" for piece in pieces)
+        if has_gaps and any(piece.dtype.kind in "iu" and is_rounded_as_float(pa.array(piece)) for piece in pieces):
+            _warn_of_rounding(name)
     # Concatenating would take the finest unit, and overflow the times that needed a coarser one.
     coarse = {
         name: variable.dtype

@@ -1,5 +1,6 @@
-"""`to_xarray()` against xarray itself, apart from the differences that docs/python.md lists."""
+"""`to_xarray()` against xarray itself, apart from the differences that docs/formats.md lists."""
 
+import netCDF4
 import numpy as np
 import pytest
 import xarray as xr
@@ -9,12 +10,20 @@ import ndkeep
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 NEVER_WRITTEN = 9.969209968386869e36
+IN_STORED_UNITS = {"valid_range", "valid_min", "valid_max", "actual_range", "flag_values", "flag_masks"}
 XARRAY_CANNOT_OPEN = {"ref_tst_xplatform2_1.nc"}
 
 
 def open_with_xarray(path):
-    raw = xr.load_dataset(path, decode_times=False, decode_timedelta=False)
+    raw = xr.load_dataset(path, decode_times=False, decode_timedelta=False, mask_and_scale=False)
     for variable in raw.variables.values():
+        if variable.dtype.kind in "iu" and variable.dtype.itemsize > 1 and "_FillValue" not in variable.attrs:
+            default = variable.dtype.type(netCDF4.default_fillvals[variable.dtype.str[1:]])
+            # As a `_FillValue` of 64 bits, xarray would also mask its neighbours.
+            if (unwritten := variable.values == default).any() and variable.dtype.itemsize == 8:
+                variable.values = np.where(unwritten, np.nan, variable.values)
+            elif unwritten.any():
+                variable.attrs["_FillValue"] = default
         # In "2006-01-23 05:25:00 0:00", pandas takes the zone for the time of day.
         if str(units := variable.attrs.get("units")).endswith(":00 0:00"):
             variable.attrs["units"] = units.removesuffix(" 0:00")
@@ -40,6 +49,10 @@ def assert_same_values(ours, theirs):
         np.testing.assert_array_equal(ours, theirs)
 
 
+def without(names, attributes):
+    return {name: value for name, value in attributes.items() if name not in names}
+
+
 def assert_same(ours, theirs):
     assert (set(ours.coords), set(ours.data_vars)) == (set(theirs.coords), set(theirs.data_vars))
     np.testing.assert_equal(ours.attrs, theirs.attrs)
@@ -48,8 +61,9 @@ def assert_same(ours, theirs):
         assert variable.dims == expected.dims or len(set(expected.dims)) < expected.ndim, name
         assert_same_values(variable.values, expected.values)
         is_enum = "enum" in (np.dtype(expected.encoding.get("dtype")).metadata or {})
-        attributes = {key: value for key, value in variable.attrs.items() if not (is_enum and key.startswith("flag_"))}
-        np.testing.assert_equal(attributes, expected.attrs, name)
+        is_decoded = expected.dtype.kind == "M" or {"scale_factor", "add_offset", "_Unsigned"} & {*expected.encoding}
+        differing = IN_STORED_UNITS if is_decoded else {"flag_values", "flag_meanings"} if is_enum else set()
+        np.testing.assert_equal(without(differing, variable.attrs), without(differing, expected.attrs), name)
 
 
 @pytest.mark.parametrize("group", NETCDF_GROUPS)
