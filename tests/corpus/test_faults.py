@@ -1,4 +1,4 @@
-"""Independent scripts, each of which shows one way in which data was lost."""
+"""Independent scripts, each of which shows one way in which data was lost or misread."""
 
 import os
 import subprocess
@@ -10,7 +10,8 @@ from helpers import EXECUTABLE, PROJECT
 
 # These take minutes or gigabytes, and run with NDKEEP_SLOW_FAULTS=1.
 SLOW = set() if os.environ.get("NDKEEP_SLOW_FAULTS") else {"long_strings_unreadable"}
-SCRIPTS = [path for path in sorted((SHARED / "faults/losses").glob("[!_]*.py")) if path.stem not in SLOW]
+FOLDERS = [SHARED / "faults" / kind for kind in ["losses", "misreads"]]
+SCRIPTS = [path for folder in FOLDERS for path in sorted(folder.glob("[!_]*.py")) if path.stem not in SLOW]
 
 
 @pytest.mark.timeout(900)
