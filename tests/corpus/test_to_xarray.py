@@ -24,6 +24,8 @@ def open_with_xarray(path):
                 variable.values = np.where(unwritten, np.nan, variable.values)
             elif unwritten.any():
                 variable.attrs["_FillValue"] = default
+        if (bounds := variable.attrs.get("climatology")) in raw.variables:
+            raw.variables[bounds].attrs.setdefault("units", variable.attrs["units"])
         # In "2006-01-23 05:25:00 0:00", pandas takes the zone for the time of day.
         if str(units := variable.attrs.get("units")).endswith(":00 0:00"):
             variable.attrs["units"] = units.removesuffix(" 0:00")
