@@ -15,7 +15,7 @@ def words(value: object) -> list[str]:
 def resolve(owner: str, reference: str, known: Container[str]) -> str | None:
     """The variable that `owner` means. A bare name is looked for in its group, and then in the groups above."""
     groups = [posixpath.dirname(owner)]
-    while groups[-1] and "/" not in reference:
+    while groups[-1].strip("/") and "/" not in reference:
         groups.append(posixpath.dirname(groups[-1]))
     paths = (posixpath.normpath(posixpath.join("/", group, reference)).lstrip("/") for group in groups)
     return next((path for path in paths if path in known), None)

@@ -36,6 +36,12 @@ def test_odd_attributes(value):
     assert table.read("a.nc").a.values.tolist() == table.read("a.nc", ["a"]).a.values.tolist() == [5, 6]
 
 
+def test_a_name_that_starts_with_a_slash():
+    with ndkeep.create("t.lance") as writer:
+        writer.write(xr.Dataset({"/a": ("x", [5], {"coordinates": "b"}), "b": ("x", [6])}, attrs={"source_file": "a"}))
+    assert list(ndkeep.open("t.lance").read("a").coords) == ["b"]
+
+
 def test_a_scalar_that_is_called_as_a_dimension():
     with netCDF4.Dataset("in/a.nc", "w") as file:
         file.createDimension("n", 2)

@@ -118,6 +118,7 @@ def test_chunks_are_found_under_any_separator():
         ([4, 1, 2, 3], {}, [4, 1, 2, 3], []),
         ([0, 1, 2, 3], {"_FillValue": 0}, [None, 1, 2, 3], []),
         *[([0, 1, 2, 3], {"_FillValue": fill}, [0, 1, 2, None], []) for fill in [3, "3", [3]]],
+        ([0, 1, 2, 3], {"_FillValue": [2, 3]}, [0, 1, None, None], []),
         ([0, 1, 2, 3], {"_FillValue": np.nan}, [0, 1, 2, 3], []),
     ],
 )

@@ -27,7 +27,10 @@ pub fn of_v2(fill_value: &Value, attribute: Option<&Value>, element: &Element) -
     else {
         return Some(fill_value.clone());
     };
-    let mut declared = attribute.get(0).unwrap_or(attribute).clone();
+    let mut declared = match attribute.as_array().map(Vec::as_slice) {
+        Some([only]) => only.clone(),
+        _ => attribute.clone(),
+    };
     respell_number(&mut declared, element);
     // A `fill_value` of 0 is only zarr-python's default, and one of NaN needs no attribute.
     match fill_value.as_f64().filter(|&fill| fill != 0.0 && !declared.is_null()) {

@@ -37,9 +37,10 @@ pub fn parse_origin(text: &str, mixed: bool) -> Option<i128> {
     scanner.universal_time();
     scanner.blanks();
     if !scanner.0.is_empty() {
-        // In `2000-01-01 UTC 12:00`, the number may be a zone or the time.
-        let sign = scanner.sign().or(has_clock.then_some(1))?;
-        nanos -= i128::from(sign) * scanner.clock()?;
+        let sign = scanner.sign();
+        // In `2000-01-01 UTC 12:00`, the number may be a zone or the time. Only for zero are those the same.
+        let offset = scanner.clock().filter(|&offset| sign.is_some() || has_clock || offset == 0)?;
+        nanos -= i128::from(sign.unwrap_or(1)) * offset;
         scanner.blanks();
         scanner.universal_time();
     }

@@ -78,6 +78,7 @@ fn time_units_are_read_as_files_spell_them() {
         ("days since 01-01-1970", 0.0, "1970-01-01T00:00:00"),
         ("seconds since 1970-01-01 00:00:00 (UTC)", 1.0, "1970-01-01T00:00:01"),
         ("seconds since 20000102030405", 0.0, "2000-01-02T03:04:05"),
+        ("seconds since 1970-01-01 UTC 00:00:00", 1.0, "1970-01-01T00:00:01"),
         ("ms since 2000", 1500.0, "2000-01-01T00:00:01.5"),
     ] {
         let decoded = decode_time(units, "Gregorian", value);
