@@ -1,5 +1,6 @@
 """What the package raises and warns with."""
 
+import warnings
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -31,6 +32,11 @@ LanceNdError = NdkeepError
 
 def explained(message: str, hint: str | None, excerpt: str | None = None) -> str:
     return "\n".join(line for line in [printable(message), excerpt, hint and f"hint: {printable(hint)}"] if line)
+
+
+def warn(message: str, stacklevel: int = 2) -> None:
+    """`stacklevel` counts from the caller, as in `warnings.warn`."""
+    warnings.warn(printable(message), NdkeepWarning, stacklevel=stacklevel + 1)
 
 
 def printable(text: str) -> str:

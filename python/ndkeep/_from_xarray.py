@@ -1,7 +1,6 @@
 """An xarray dataset as a row."""
 
 import json
-import warnings
 from collections.abc import Hashable, Iterator, Mapping
 from datetime import datetime
 from typing import Any
@@ -13,7 +12,7 @@ import pyarrow as pa
 import xarray as xr
 
 from . import _flat, _stored_units
-from ._errors import NdkeepError, NdkeepWarning, explained, printable
+from ._errors import NdkeepError, explained, warn
 from ._model_times import REAL_CALENDARS
 
 GREGORIAN_START = np.datetime64("1582-10-15")
@@ -88,8 +87,7 @@ def _from_cftime(name: str, variable: xr.Variable, gaps: Any) -> xr.Variable:
         return numbers.copy(data=np.where(missing, np.nan, numbers.values)) if missing.any() else numbers
     times = np.asarray(cftime.date2num(filled.values, "microseconds since 1970-01-01")).astype("datetime64[us]")
     if first.calendar != "proleptic_gregorian" and not missing.all() and times.min() < GREGORIAN_START:
-        message = f"{name} has Julian dates, before 1582-10-15; timestamps are Gregorian, and show them some days off"
-        warnings.warn(printable(message), NdkeepWarning, stacklevel=2)
+        warn(f"{name} has Julian dates, before 1582-10-15; timestamps are Gregorian, and show them some days off")
     return xr.Variable(variable.dims, np.where(missing, np.datetime64("NaT", "us"), times), variable.attrs)
 
 

@@ -10,13 +10,12 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import warnings
 import weakref
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any, Self, cast
 
-from ._errors import NdkeepError, NdkeepWarning, UsageError, explained, printable
+from ._errors import NdkeepError, UsageError, explained, printable, warn
 
 StrPath = str | os.PathLike[str]
 
@@ -101,7 +100,7 @@ class Place:
         with self.start(command, arguments) as process:
             output = process.output.read()
             for message in process.finish():
-                warnings.warn(message, NdkeepWarning, stacklevel=3)
+                warn(message, stacklevel=3)
         return output
 
 

@@ -1,13 +1,12 @@
 """The datasets that a query chooses, as rows or as an Arrow stream."""
 
-import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from . import _flat
-from ._errors import NdkeepWarning
+from ._errors import warn
 from ._process import Place, Process, flags
 
 if TYPE_CHECKING:
@@ -47,7 +46,7 @@ def payloads(place: Place, arguments: list[str]) -> Iterator[bytes]:
         process.finish()
 
 
-def read_stream(process: Process, warn: bool = False) -> pa.RecordBatchReader:
+def read_stream(process: Process, with_warnings: bool = False) -> pa.RecordBatchReader:
     """A stream that was cut between two batches looks whole, so the exit code has the last word."""
 
     def batches() -> Iterator[pa.RecordBatch]:
@@ -58,8 +57,8 @@ def read_stream(process: Process, warn: bool = False) -> pa.RecordBatchReader:
                 process.finish()
                 raise
             for message in process.finish():
-                if warn:
-                    warnings.warn(message, NdkeepWarning, stacklevel=3)
+                if with_warnings:
+                    warn(message, stacklevel=3)
 
     try:
         stream = pa.ipc.open_stream(process.output)

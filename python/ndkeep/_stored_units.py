@@ -57,6 +57,8 @@ def unmasked_gaps(variable: xr.Variable) -> Any:
     if "source" not in encoding or (stored := np.dtype(encoding.get("dtype", variable.dtype))).kind not in "iuf":
         return None
     fills = np.array(_unmasked_fills(variable, stored), stored)
+    if not fills.size:
+        return None
     raw = xr.Variable("fill", fills, {key: encoding[key] for key in DECODING if key in encoding})
     options: dict[str, Any] = {"decode_timedelta": variable.dtype.kind == "m"}
     options["decode_times"] = xr.coders.CFDatetimeCoder(use_cftime=True) if variable.dtype == object else True

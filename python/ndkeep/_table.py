@@ -91,7 +91,7 @@ class Table:
     ) -> "pd.DataFrame":
         """A row for each point of the variables in `project`. `where` chooses among the points."""
         query = self._query(project, filter=filter, prune=prune, limit=limit, where=where, format="points")
-        return _integers.to_pandas(read_stream(self._place.start("scan", query), warn=True).read_all())
+        return _integers.to_pandas(read_stream(self._place.start("scan", query), with_warnings=True).read_all())
 
     def read(self, source_file: str, project: Names = None) -> "xr.Dataset":
         """The dataset of the file with this name, or key. The rows of a split file are put together.

@@ -1,7 +1,6 @@
 """A row as the dataset that xarray would make of its file."""
 
 import itertools
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 import xarray as xr
 
 from . import _flat, _model_times, _references
-from ._errors import NdkeepWarning, printable
+from ._errors import warn
 from ._integers import is_rounded_as_float
 
 SPLIT_OFFSET = "split_offset_"
@@ -30,12 +29,8 @@ def _attributes(attributes: _flat.Attributes) -> dict[str, object]:
     return {name: _attribute(value) for name, value in attributes.items()}
 
 
-def _warn(message: str) -> None:
-    warnings.warn(printable(message), NdkeepWarning, stacklevel=2)
-
-
 def _warn_of_rounding(name: object) -> None:
-    _warn(f"{name} has missing values, so its integers are rounded to float64; `to_pandas` gives them exactly")
+    warn(f"{name} has missing values, so its integers are rounded to float64; `to_pandas` gives them exactly")
 
 
 def _is_duration_of_xarray(variable: _flat.Variable) -> bool:
@@ -89,7 +84,7 @@ def _free_names(dataset: _flat.Dataset) -> dict[str, str]:
         new_names[name] = name + "_scalar"
         while new_names[name] in dimensions or new_names[name] in dataset.variables:
             new_names[name] += "_"
-        _warn(f"the scalar {name} is called {new_names[name]}, because a dimension has its name")
+        warn(f"the scalar {name} is called {new_names[name]}, because a dimension has its name")
     return new_names
 
 

@@ -48,9 +48,10 @@ impl Format for Hdf5 {
         let scales = Scales::of(&self.tree.datasets);
         for (index, stored) in self.tree.datasets.iter().enumerate() {
             let dimensions: Vec<Dimension> = scales.dimensions(stored);
+            let has_chosen_fill = is_netcdf || stored.dataset.attr("_FillValue").is_ok();
             for (leaf, owner) in stored.describe(&stored.path, &dimensions, out) {
                 stored.describe_attributes(|_| true, owner, out)?;
-                if !is_netcdf && stored.dataset.attr("_FillValue").is_err() {
+                if !has_chosen_fill {
                     out.doubt_fill(owner);
                 }
                 self.variables.push((index, leaf));

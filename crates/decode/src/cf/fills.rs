@@ -47,9 +47,9 @@ impl Fills {
             _ => {}
         }
         let is_among = |numbers: &[Number], whole| numbers.iter().any(|number| number.whole() == Some(whole));
-        let flags = find(&variable.attributes, "flag_values").and_then(numbers).unwrap_or_default();
+        let flags = || find(&variable.attributes, "flag_values").and_then(numbers).unwrap_or_default();
         let default = default_fill(variable.kind).filter(|_| !declares_fill);
-        if let Some(default) = default.filter(|&default| !is_among(&all, default) && !is_among(&flags, default)) {
+        if let Some(default) = default.filter(|&default| !is_among(&all, default) && !is_among(&flags(), default)) {
             all.push(Number::Whole(default));
             // Detectors saturate at the highest unsigned value. In the other signedness the fill is an ordinary number.
             if is_reinterpreted {

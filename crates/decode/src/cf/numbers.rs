@@ -106,24 +106,27 @@ impl Rule {
             }
             match self.packing {
                 None => without(values, nulls),
-                Some(Packing { scale, offset, single: true }) => {
-                    unpack::<T, Float32Type>(values, nulls, |value| value as f32 * scale as f32 + offset as f32)
+                Some(packing) if packing.single => {
+                    unpack::<T, Float32Type>(values, nulls, |value| packing.in_float32(value))
                 }
-                Some(Packing { scale, offset, single: false }) => {
-                    unpack::<T, Float64Type>(values, nulls, |value| value * scale + offset)
-                }
+                Some(packing) => unpack::<T, Float64Type>(values, nulls, |value| packing.in_float64(value)),
             }
         }, _ => values)
     }
 }
 
 impl Packing {
-    /// Gives exactly what [`Rule::apply`] gives for this value.
+    fn in_float32(self, value: f64) -> f32 {
+        value as f32 * self.scale as f32 + self.offset as f32
+    }
+
+    fn in_float64(self, value: f64) -> f64 {
+        value * self.scale + self.offset
+    }
+
+    /// For an attribute, which must round exactly as the values do.
     fn formula(self, value: f64) -> f64 {
-        match self.single {
-            true => f64::from(value as f32 * self.scale as f32 + self.offset as f32),
-            false => value * self.scale + self.offset,
-        }
+        if self.single { self.in_float32(value).into() } else { self.in_float64(value) }
     }
 }
 
