@@ -1,5 +1,6 @@
 //! What ends a command. What only fails one file is a [`Failure`](ndkeep_decode::failure::Failure).
 
+use datafusion::error::DataFusionError;
 use ndkeep_decode::formats::PluginError;
 use ndkeep_decode::spelling::nearest;
 use serde::{Deserialize, Serialize};
@@ -25,7 +26,7 @@ pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
     pub hint: Option<String>,
-    /// The line of a recipe that is at fault, and a mark under it.
+    /// The line of a recipe or a query that is at fault, and a mark under it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excerpt: Option<String>,
 }
@@ -59,6 +60,20 @@ impl Error {
         }
     }
 
+    /// Adds the line that is at fault, with its number and a mark under the column. Both count from 1.
+    pub fn excerpt(self, typed: &str, line: usize, column: usize) -> Self {
+        const CONTEXT: usize = 100;
+        let skipped = column.saturating_sub(CONTEXT);
+        let shown: String =
+            typed.chars().skip(skipped).take(2 * CONTEXT).map(|c| if c.is_control() { ' ' } else { c }).collect();
+        let margin = " ".repeat(line.to_string().len());
+        let caret = " ".repeat(column - skipped);
+        Self {
+            excerpt: Some(ndkeep_decode::secrets::redact(format!(" {line} | {shown}\n {margin} |{caret}^"))),
+            ..self
+        }
+    }
+
     /// Puts in front of the message what it is about, such as a file or a step.
     pub fn context(self, context: impl std::fmt::Display) -> Self {
         Self { message: format!("{context}: {}", self.message), ..self }
@@ -86,6 +101,24 @@ impl From<arrow::error::ArrowError> for Error {
             arrow::error::ArrowError::IoError(_, error) => error.into(),
             error => Self::stopped(crate::storage::without_code_places(&error.to_string())),
         }
+    }
+}
+
+impl From<DataFusionError> for Error {
+    /// Gives back an error of ours that has passed through the engine. Any other keeps only its first cause.
+    fn from(error: DataFusionError) -> Self {
+        match error.find_root() {
+            DataFusionError::External(cause) if cause.is::<Self>() => {
+                cause.downcast_ref::<Self>().expect("ours").clone()
+            }
+            cause => Self::stopped(cause.message()),
+        }
+    }
+}
+
+impl From<Error> for DataFusionError {
+    fn from(error: Error) -> Self {
+        Self::External(Box::new(error))
     }
 }
 

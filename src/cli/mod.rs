@@ -1,5 +1,6 @@
 //! Arguments and printing. Nothing outside this folder prints or exits.
 
+mod destination;
 mod info;
 mod init;
 mod inspect;
@@ -11,6 +12,7 @@ mod recipes;
 mod run;
 mod scan;
 mod signals;
+mod sql;
 mod verify;
 mod versions;
 mod write;
@@ -59,6 +61,8 @@ enum Command {
     Plugins(inspect::Plugins),
     /// Print a table's datasets
     Scan(scan::Scan),
+    /// Answer a query in SQL
+    Sql(sql::Sql),
     /// Describe a table and its variables
     Info(info::Info),
     /// List a table's versions
@@ -114,6 +118,7 @@ fn run_command() -> Result<u8> {
         Command::Inspect(command) => done(command.run(folders)),
         Command::Plugins(command) => done(command.run(folders)),
         Command::Scan(command) => done(command.run()),
+        Command::Sql(command) => done(command.run()),
         Command::Info(command) => done(command.run()),
         Command::History(command) => done(command.run()),
         Command::Diff(command) => done(command.run()),

@@ -1,20 +1,22 @@
 //! `scan`.
 
-use std::io::{IsTerminal, Write};
+use std::io::Write;
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
 use arrow::array::Array;
 use clap::{Args, ValueEnum};
 use ndkeep::error::{Error, Result};
-use ndkeep::query::Points;
-use ndkeep::query::output::{self as writers};
+use ndkeep::query::output::{Format as AnswerFormat, datasets};
+use ndkeep::query::points_of;
 use ndkeep::report::text::printable;
 use ndkeep::table::{self, Detail, Query};
 use ndkeep::workers::protocol;
 use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, find, flat, json};
 
 use super::TableArgument;
-use super::output::{self, Out, shorten};
+use super::destination::{self, Destination};
+use super::output::{self, shorten};
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -26,6 +28,8 @@ enum Format {
     Csv,
     /// An Arrow IPC stream in the nd layout
     Arrow,
+    /// The points of `csv`, as Parquet
+    Parquet,
     /// The points of `csv` as an Arrow stream.
     #[value(hide = true)]
     Points,
@@ -47,7 +51,7 @@ pub struct Scan {
     /// Skip the datasets whose stats rule this out, as in "TEMP.values > 25"
     #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
     prune: Option<String>,
-    /// With --format csv, keep the points that match this SQL, as in "PRES < 100"
+    /// With --format csv or parquet, keep the points that match this SQL, as in "PRES < 100"
     #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
     condition: Option<String>,
     /// Stop after this many datasets
@@ -56,8 +60,12 @@ pub struct Scan {
     /// Read this version [default: the newest]
     #[arg(long, value_name = "N_OR_TAG")]
     version: Option<String>,
-    #[arg(long, value_enum, default_value = "table", ignore_case = true)]
-    format: Format,
+    /// [default: that of the extension of --output, or table]
+    #[arg(long, value_enum, ignore_case = true)]
+    format: Option<Format>,
+    /// Write to this file, which appears whole or not at all
+    #[arg(long, short, value_name = "FILE")]
+    output: Option<PathBuf>,
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     json: bool,
@@ -69,11 +77,40 @@ pub struct Scan {
     batch_size_bytes: Option<u64>,
 }
 
+impl Format {
+    /// How it writes points, if it has them and not datasets.
+    fn of_points(self) -> Option<AnswerFormat> {
+        match self {
+            Self::Csv => Some(AnswerFormat::Csv),
+            Self::Parquet => Some(AnswerFormat::Parquet),
+            Self::Points => Some(AnswerFormat::Arrow),
+            Self::Table | Self::Jsonl | Self::Arrow | Self::Flat => None,
+        }
+    }
+}
+
 impl Scan {
+    fn format(&self) -> Result<Format> {
+        let given = self.json.then_some(Format::Jsonl).or(self.format);
+        let Some(path) = self.output.as_ref().filter(|_| given.is_none()) else {
+            return Ok(given.unwrap_or(Format::Table));
+        };
+        match destination::format_of(path)? {
+            AnswerFormat::Table => Ok(Format::Table),
+            AnswerFormat::Csv => Ok(Format::Csv),
+            AnswerFormat::Jsonl => Ok(Format::Jsonl),
+            AnswerFormat::Arrow => Ok(Format::Arrow),
+            AnswerFormat::Parquet => Ok(Format::Parquet),
+            AnswerFormat::Netcdf => {
+                Err(Error::usage("a scan does not write NetCDF").hint("`ndkeep sql` writes points as NetCDF"))
+            }
+        }
+    }
+
     pub fn run(self) -> Result<()> {
-        let format = if self.json { Format::Jsonl } else { self.format };
-        if self.condition.is_some() && !matches!(format, Format::Csv | Format::Points) {
-            return Err(Error::usage("--where chooses points, which only --format csv prints")
+        let format = self.format()?;
+        if self.condition.is_some() && format.of_points().is_none() {
+            return Err(Error::usage("--where chooses points, which only --format csv and parquet give")
                 .hint("--filter chooses whole datasets"));
         }
         let snapshot = self.table.snapshot(self.version.as_deref())?;
@@ -93,17 +130,20 @@ impl Scan {
         };
         let scan = table::Scan::new(&snapshot, &query)?;
         output::warn(&scan.warnings);
-        let points =
-            |scan| Points::new(scan, self.condition.as_deref()).inspect(|points| output::warn(&points.warnings));
-        output::print(|out| match format {
+        let destination = Destination::open(self.output.as_deref(), format == Format::Parquet, &snapshot)?;
+        if let Some(format) = format.of_points() {
+            let mut points = points_of(&scan, self.condition.as_deref())?;
+            output::warn(&points.warnings()?);
+            return destination.write(|on_terminal, out| format.write(&mut points, on_terminal, out));
+        }
+        destination.write(|_, out| match format {
             Format::Table if query.project.is_none() => {
                 scan.for_each_dataset(Detail::Outline, |dataset| write_line(&dataset, false, out))
             }
             Format::Table => scan.for_each_dataset(Detail::Everything, |dataset| write_line(&dataset, true, out)),
-            Format::Jsonl => writers::jsonl::write(&scan, out),
-            Format::Arrow => writers::arrow::write_datasets(&scan, out),
-            Format::Csv => writers::csv::write(&points(scan)?, std::io::stdout().is_terminal(), out),
-            Format::Points => writers::arrow::write_points(&points(scan)?, out),
+            Format::Jsonl => datasets::write_jsonl(&scan, out),
+            Format::Arrow => datasets::write_arrow(&scan, out),
+            Format::Csv | Format::Parquet | Format::Points => unreachable!("points have been written"),
             Format::Flat => scan.for_each_dataset(Detail::Everything, |dataset| {
                 let mut frame = Vec::new();
                 protocol::put_frame(protocol::PART, &mut frame, |frame| flat::encode(&dataset, frame))?;
@@ -113,7 +153,7 @@ impl Scan {
     }
 }
 
-fn write_line(dataset: &Dataset, with_values: bool, out: &mut Out) -> Result<()> {
+fn write_line(dataset: &Dataset, with_values: bool, out: &mut dyn Write) -> Result<()> {
     let plain = |value| json::plain(&json::attribute(value));
     let sizes: indexmap::IndexMap<_, _> =
         dataset.variables.iter().flat_map(|variable| variable.header.dimensions.iter().zip(&variable.shape)).collect();

@@ -190,7 +190,6 @@ fn casting(text: &str) -> Result<Casting> {
 
 /// Adds the place and the line as typed, unless that line may hold a credential.
 fn locate(error: Error, name: &str, text: &str, (line, column): Position, tree: Option<&Node>) -> Error {
-    const CONTEXT: usize = 100;
     let Some(typed) = text.lines().nth(line.wrapping_sub(1)) else { return error.context(name) };
     let error = error.context(format_args!("{name}:{line}:{column}"));
     let is_private = |line: &str| ndkeep_decode::secrets::looks_secret(line) || line.contains("storage_options");
@@ -199,12 +198,7 @@ fn locate(error: Error, name: &str, text: &str, (line, column): Position, tree: 
     if is_private(typed) || tree.map_or(follows_private, |tree| has_private_line(tree, line, false)) {
         return error;
     }
-    let skipped = column.saturating_sub(CONTEXT);
-    let shown: String =
-        typed.chars().skip(skipped).take(2 * CONTEXT).map(|c| if c.is_control() { ' ' } else { c }).collect();
-    let margin = " ".repeat(line.to_string().len());
-    let caret = " ".repeat(column - skipped);
-    Error { excerpt: Some(ndkeep_decode::secrets::redact(format!(" {line} | {shown}\n {margin} |{caret}^"))), ..error }
+    error.excerpt(typed, line, column)
 }
 
 fn has_private_line(node: &Node, line: usize, private: bool) -> bool {

@@ -223,7 +223,7 @@ fn check(fields: &Fields) -> Located<Action> {
     let every = fields.node("every").map(|node| {
         let filter = fields.templates.render_sql(raw_text(node, "every")?);
         filter
-            .and_then(|filter| crate::table::check_syntax(&filter).map(|()| filter))
+            .and_then(|filter| crate::table::sql::check_syntax(&filter).map(|()| filter))
             .map_err(|error| (node.at, error.context("`every`")))
     });
     match (fields.get("min_datasets", quantities::count)?, every.transpose()?) {

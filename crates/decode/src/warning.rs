@@ -39,6 +39,7 @@ pub enum WarningKind {
     // About a run, or another command.
     Changed,
     Damaged,
+    MixedUnits,
     NoStats,
     NotDone,
     OtherRoot,

@@ -1,23 +1,18 @@
-//! Datasets and points as Arrow IPC streams.
+//! An answer as an Arrow IPC stream.
 
 use std::io::Write;
 
 use arrow::ipc::writer::StreamWriter;
 
 use crate::error::Result;
-use crate::query::points::Points;
-use crate::table::Scan;
+use crate::query::Answer;
 
-/// Writes the datasets of a scan in the nd layout.
-pub fn write_datasets(scan: &Scan, out: &mut impl Write) -> Result<()> {
-    let mut stream = StreamWriter::try_new(out, &scan.arrow_schema())?;
-    scan.for_each_batch(|batch| Ok(stream.write(&batch)?))?;
-    Ok(stream.finish()?)
-}
-
-/// Writes points, with a column for each variable.
-pub fn write_points(points: &Points, out: &mut impl Write) -> Result<()> {
-    let mut stream = StreamWriter::try_new(out, &points.schema)?;
-    points.for_each_batch(|batch| Ok(stream.write(&batch)?))?;
+pub fn write(answer: &mut Answer, out: &mut dyn Write) -> Result<()> {
+    let mut stream = StreamWriter::try_new(out, &answer.schema)?;
+    while let Some(batch) = answer.next_batch()? {
+        stream.write(&batch)?;
+        // A reader may want no more than the first rows, and the next may be long in coming.
+        stream.flush()?;
+    }
     Ok(stream.finish()?)
 }

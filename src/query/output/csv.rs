@@ -1,56 +1,48 @@
-//! Points as CSV.
+//! An answer as CSV.
 
-use std::fmt::Write as _;
 use std::io::Write;
 
-use arrow::array::{Array, AsArray};
-use arrow::util::display::{ArrayFormatter, FormatOptions};
-use ndkeep_decode::dataset::json;
+use arrow::datatypes::DataType;
 
+use super::cells::Cells;
 use crate::error::{Error, Result};
-use crate::query::{Points, is_mixed};
+use crate::query::answer::{Answer, is_mixed};
 use crate::report::text::printable;
 
-/// Writes a header and a line for each point. `on_terminal` spells out control characters.
-pub fn write(points: &Points, on_terminal: bool, out: &mut impl Write) -> Result<()> {
-    let put_text = |text: &str, cell: &mut String| {
+/// Writes a header and a line for each row. `on_terminal` spells out control characters.
+pub fn write(answer: &mut Answer, on_terminal: bool, out: &mut dyn Write) -> Result<()> {
+    let keep_as_text = |cell: &mut String| {
         // A spreadsheet would take these for a formula.
-        if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) {
-            cell.push('\'');
+        if cell.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) {
+            cell.insert(0, '\'');
         }
-        cell.push_str(&if on_terminal { printable(text) } else { text.into() });
     };
     let mut writer = csv::Writer::from_writer(out);
-    let mut cell = String::new();
-    for field in points.schema.fields() {
-        put_text(field.name(), &mut cell);
-        writer.write_field(std::mem::take(&mut cell)).map_err(failed)?;
+    let put = |writer: &mut csv::Writer<_>, cell: &str| {
+        writer.write_field(&*if on_terminal { printable(cell) } else { cell.into() }).map_err(failed)
+    };
+    let schema = answer.schema.clone();
+    for field in schema.fields() {
+        let mut name = field.name().clone();
+        keep_as_text(&mut name);
+        put(&mut writer, &name)?;
     }
     writer.write_record(None::<&[u8]>).map_err(failed)?;
-    let mixed: Vec<bool> = points.schema.fields().iter().map(|field| is_mixed(field)).collect();
-    points.for_each_batch(|batch| {
-        let options = FormatOptions::default();
-        let formatters = batch
-            .columns()
-            .iter()
-            .map(|column| ArrayFormatter::try_new(column, &options))
-            .collect::<Result<Vec<_>, _>>()?;
+    let mixed: Vec<bool> = schema.fields().iter().map(|field| is_mixed(field)).collect();
+    let mut cell = String::new();
+    while let Some(batch) = answer.next_batch()? {
+        let columns = batch.columns().iter().map(Cells::of).collect::<Result<Vec<_>>>()?;
         for row in 0..batch.num_rows() {
-            for ((column, formatter), is_mixed) in batch.columns().iter().zip(&formatters).zip(&mixed) {
-                cell.clear();
-                match column.as_string_opt::<i32>() {
-                    _ if column.is_null(row) => {}
-                    Some(texts) if *is_mixed && texts.value(row).parse::<f64>().is_ok() => cell += texts.value(row),
-                    Some(texts) => put_text(texts.value(row), &mut cell),
-                    None if column.data_type().is_temporal() => cell += &json::plain(&json::value(column, row)),
-                    None => write!(cell, "{}", formatter.value(row)).map_err(Error::stopped)?,
+            for ((cells, field), is_mixed) in columns.iter().zip(schema.fields()).zip(&mixed) {
+                cells.put(row, &mut cell)?;
+                if *field.data_type() == DataType::Utf8 && !(*is_mixed && cell.parse::<f64>().is_ok()) {
+                    keep_as_text(&mut cell);
                 }
-                writer.write_field(&cell).map_err(failed)?;
+                put(&mut writer, &cell)?;
             }
             writer.write_record(None::<&[u8]>).map_err(failed)?;
         }
-        Ok(())
-    })?;
+    }
     Ok(writer.flush()?)
 }
 

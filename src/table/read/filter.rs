@@ -2,14 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::buffer::NullBuffer;
+use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch};
 use arrow::datatypes::{DataType, FieldRef, Schema};
 use lance_table::format::Fragment;
 use ndkeep_decode::warning::{Warning, WarningKind};
 
 use super::predicate::Predicate;
-use super::projection::Projection;
+use super::projection::{Projection, array_at};
 use super::snapshot::Snapshot;
 use super::sql::Reference;
 use crate::error::{Error, Result};
@@ -90,18 +89,12 @@ fn project(snapshot: &Snapshot, paths: &[Vec<String>]) -> Projection {
     snapshot.project(|leaf| paths.iter().any(|path| needs(path, leaf)))
 }
 
-/// The array at a path, null wherever something above it is. A struct only tells whether it is there.
+/// The array at a path that was projected. A struct only tells whether it is there.
 fn input(batch: &RecordBatch, path: &[String]) -> Result<ArrayRef> {
-    let mut array = batch.column_by_name(&path[0]).expect("projected");
-    let mut nulls = array.nulls().cloned();
-    for name in &path[1..] {
-        array = array.as_struct().column_by_name(name).expect("projected");
-        nulls = NullBuffer::union(nulls.as_ref(), array.nulls());
-    }
-    Ok(match (array.data_type(), nulls) {
-        (DataType::Struct(_), nulls) => Arc::new(BooleanArray::new(vec![true; array.len()].into(), nulls)),
-        (_, Some(nulls)) => arrow::compute::nullif(array, &BooleanArray::new(!nulls.inner(), None))?,
-        (_, None) => array.clone(),
+    let array = array_at(batch, path)?.expect("projected");
+    Ok(match array.data_type() {
+        DataType::Struct(_) => Arc::new(BooleanArray::new(vec![true; array.len()].into(), array.nulls().cloned())),
+        _ => array,
     })
 }
 

@@ -5,17 +5,25 @@
 //!
 //! - `scan` streams datasets. It chooses rows with `prune` and `filter`, whose SQL goes through `sql` and
 //!   `predicate`, and turns them into datasets with `decode`.
+//! - `portion` serves queries, which read column by column: `leaves`, and `values` from Lance or from its `pages`.
+//!   Their conditions skip rows by what is `implied` for the stats, and share `dialect` and `literals` with filters.
 //! - `ledger` knows the table by key, from what `keys` reads of each row. `salvage` does that for a damaged table.
 //! - `overview` and `history` describe it, and `damage` checks its files.
 
 pub mod damage;
 pub mod decode;
+pub mod dialect;
 pub mod filter;
 pub mod history;
+mod implied;
 pub mod keys;
+pub mod leaves;
 pub mod ledger;
+pub mod literals;
 pub mod open;
 pub mod overview;
+mod pages;
+pub mod portion;
 pub mod predicate;
 pub mod projection;
 pub mod prune;
@@ -24,3 +32,4 @@ pub mod scan;
 pub mod sizes;
 pub mod snapshot;
 pub mod sql;
+pub mod values;

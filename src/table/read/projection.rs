@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::SchemaRef;
 use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
 use lance_table::format::Fragment;
 use rustc_hash::FxHashSet;
+
+use crate::error::Result;
 
 /// Some fields of a table, as Lance and as Arrow know them.
 pub struct Projection {
@@ -22,6 +26,11 @@ impl Projection {
         Self { schema: Arc::new((&fields).into()), fields }
     }
 
+    /// One without any field.
+    pub fn empty() -> Self {
+        Self::select(&LanceSchema::default(), |_, _| false)
+    }
+
     /// The part of it that these fragments have data for.
     pub fn within<'a>(&self, fragments: impl IntoIterator<Item = &'a Fragment>) -> Self {
         let files = fragments.into_iter().flat_map(|fragment| &fragment.files);
@@ -33,6 +42,20 @@ impl Projection {
     pub fn is_empty(&self) -> bool {
         self.fields.fields.is_empty()
     }
+}
+
+/// The array at a path of stored names, null wherever something above it is. `None` if the batch lacks it.
+pub fn array_at(batch: &RecordBatch, path: &[String]) -> Result<Option<ArrayRef>> {
+    let mut found = batch.column_by_name(&path[0]);
+    let mut nulls_above = None;
+    for name in &path[1..] {
+        nulls_above = NullBuffer::union(nulls_above.as_ref(), found.and_then(|owner| owner.nulls()));
+        found = found.and_then(|owner| owner.as_struct().column_by_name(name));
+    }
+    Ok(match (found, nulls_above) {
+        (Some(array), Some(nulls)) => Some(arrow::compute::nullif(array, &BooleanArray::new(!nulls.inner(), None))?),
+        (found, _) => found.cloned(),
+    })
 }
 
 fn select_within<'a>(

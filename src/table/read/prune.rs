@@ -18,8 +18,8 @@ use crate::error::{Error, Result};
 use crate::table::layout::names::{DIM_SIZES, VALUES};
 use crate::table::layout::{Column, Layout, names};
 
-/// A `--prune` text, reduced to what stats can answer.
-enum Condition {
+/// A condition, reduced to what stats can answer.
+pub(super) enum Condition {
     All(Vec<Condition>),
     Any(Vec<Condition>),
     /// Some value of the column lies in one of the intervals.
@@ -29,17 +29,17 @@ enum Condition {
 }
 
 /// The lower and the upper end, each with whether it is included.
-type Interval = [Option<(Literal, bool)>; 2];
+pub(super) type Interval = [Option<(Literal, bool)>; 2];
 
 #[derive(Clone)]
-enum Literal {
+pub(super) enum Literal {
     Number(Number),
     /// With its nanoseconds, if it reads as a time.
     Text(String, Option<i128>),
     Flag,
 }
 
-/// A compiled `--prune`, which is applied fragment by fragment.
+/// A compiled `--prune`, or what a query implies. It is applied fragment by fragment.
 pub struct Pruner {
     condition: Condition,
     projection: Projection,
@@ -53,23 +53,27 @@ fn unsupported(expr: &Expr) -> Error {
 
 impl Pruner {
     /// Compiles a condition for this version. A table without stats gives `None` and a warning.
-    pub fn new(snapshot: &Snapshot, text: &str, warnings: &mut Vec<Warning>) -> Result<Option<Self>> {
+    pub(super) fn new(snapshot: &Snapshot, text: &str, warnings: &mut Vec<Warning>) -> Result<Option<Self>> {
         let layout = &snapshot.layout;
         let condition = Condition::of(&sql::parse(text, |name| !layout.columns.positions(name).is_empty())?, layout)?;
         if !layout.stats {
             warnings.push(Warning::new(WarningKind::NoStats, "the table has no stats, so pruning keeps every dataset"));
             return Ok(None);
         }
+        Ok(Some(Self::of(snapshot, condition)))
+    }
+
+    pub(super) fn of(snapshot: &Snapshot, condition: Condition) -> Self {
         let mut needed = Vec::new();
         condition.collect_columns(&mut needed);
         let projection = snapshot.project(|path| {
             needed.iter().any(|name| name == path[0]) && (!names::is_variable(path[0]) || path[1] == DIM_SIZES)
         });
-        Ok(Some(Self { condition, projection }))
+        Self { condition, projection }
     }
 
     /// Gives those of a fragment's rows that may match.
-    pub fn apply(&self, snapshot: &Snapshot, fragment: &Fragment, rows: &[u32]) -> Result<Vec<u32>> {
+    pub(super) fn apply(&self, snapshot: &Snapshot, fragment: &Fragment, rows: &[u32]) -> Result<Vec<u32>> {
         let has_column = |name: &str| {
             let columns = snapshot.dataset.schema().fields.iter().filter(|field| field.name == name);
             let mut leaves = columns.flat_map(|column| column.child(DIM_SIZES)).flat_map(|list| &list.children);
@@ -132,19 +136,22 @@ impl Condition {
             let by_field = layout.columns.all.iter().find(|column| column.field == name);
             columns.push(by_field.ok_or_else(|| layout.unknown_variable(name))?);
         }
-        let suits =
-            |column: &Column| intervals.iter().flatten().flatten().all(|(literal, _)| literal.suits(column.kind()));
-        if !columns.iter().any(|column| suits(column)) {
+        if !columns.iter().any(|column| suit(&intervals, column)) {
             let message = format!("{name} holds {}, and the constant is of another kind", type_name(columns[0].kind()));
             return Err(
                 Error::usage(message).hint("write numbers bare, text as 'text' and times as '2026-07-01 12:00'")
             );
         }
-        let condition = |column: &Column| match column.has_stats && suits(column) {
-            true => Self::Within(column.clone(), intervals.clone()),
+        Ok(Self::within(columns, &intervals))
+    }
+
+    /// Some value of one of these columns lies in one of the intervals.
+    pub(super) fn within<'a>(columns: impl IntoIterator<Item = &'a Column>, intervals: &[Interval]) -> Self {
+        let condition = |column: &Column| match column.has_stats && suit(intervals, column) {
+            true => Self::Within(column.clone(), intervals.to_vec()),
             false => Self::Present(column.clone()),
         };
-        Ok(Self::Any(columns.into_iter().map(condition).collect()))
+        Self::Any(columns.into_iter().map(condition).collect())
     }
 
     fn collect_columns(&self, into: &mut Vec<String>) {
@@ -185,6 +192,10 @@ impl Condition {
             }
         }
     }
+}
+
+fn suit(intervals: &[Interval], column: &Column) -> bool {
+    intervals.iter().flatten().flatten().all(|(literal, _)| literal.suits(column.kind()))
 }
 
 /// The minima, or the maxima, of a batch's rows.

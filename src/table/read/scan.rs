@@ -1,15 +1,16 @@
 //! Streams the datasets that a query chooses, in table order.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use indexmap::IndexSet;
 use lance_table::format::Fragment;
-use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, SPLIT_OFFSET};
+use ndkeep_decode::dataset::Dataset;
 use ndkeep_decode::warning::Warning;
 use rustc_hash::FxHashMap;
 
 use super::decode;
 use super::filter::Filter;
+use super::portion::Portion;
 use super::projection::Projection;
 use super::prune::Pruner;
 use super::snapshot::{Address, BatchLimits, Snapshot};
@@ -40,11 +41,8 @@ pub struct Query {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
     Everything,
-    /// Of the attributes, only those that tell a row's file and its place in it.
-    Values,
     /// Shapes and global attributes.
     Outline,
-    Shapes,
 }
 
 /// A query that has been checked against one version, and can be read any number of times.
@@ -56,7 +54,7 @@ pub struct Scan {
     limits: BatchLimits,
     /// The real names of the variables to read.
     pub variables: Vec<String>,
-    /// The chosen rows of each fragment, once they are wanted more than once.
+    /// The rows of each fragment that were chosen in place of the query's.
     remembered: Option<Vec<(usize, Vec<u32>)>>,
     pub warnings: Vec<Warning>,
 }
@@ -97,13 +95,12 @@ impl Scan {
         Ok(scan)
     }
 
-    /// The real names of the table's variables, chosen or not.
-    pub fn all_variables(&self) -> Vec<&str> {
-        self.snapshot.variables()
+    /// The version that is read.
+    pub fn snapshot(&self) -> &Snapshot {
+        &self.snapshot
     }
 
-    /// Whether the table has a variable, chosen or not.
-    pub fn has_variable(&self, name: &str) -> bool {
+    fn has_variable(&self, name: &str) -> bool {
         !self.snapshot.layout.columns.positions(name).is_empty()
     }
 
@@ -120,41 +117,14 @@ impl Scan {
         }
     }
 
-    /// The types that a variable's values come in: more than one when it has siblings.
-    pub fn value_types(&self, name: &str) -> Result<Vec<DataType>> {
-        self.require_variable(name)?;
-        Ok(self.snapshot.layout.columns.called(name).map(|column| decode::plain_type(column.kind())).collect())
-    }
-
-    /// Those of `value_types` that the chosen rows have, or else the first.
-    pub fn chosen_types(&self, name: &str) -> Result<Vec<DataType>> {
-        let types = self.value_types(name)?;
-        let columns = self.snapshot.layout.columns.called(name);
-        let mut is_used = vec![false; types.len()];
-        if types.len() > 1 {
-            let is_shape = |path: &[&str]| columns.clone().any(|column| path.starts_with(&[&column.field, DIM_SIZES]));
-            self.for_each_stored(&self.snapshot.project(is_shape), |batch| {
-                for (column, is_used) in columns.clone().zip(&mut is_used) {
-                    *is_used |= batch.column_by_name(&column.field).is_some_and(|rows| rows.null_count() < rows.len());
-                }
-                Ok(())
-            })?;
-        }
-        if !is_used.contains(&true) {
-            is_used[0] = true;
-        }
-        Ok(types.into_iter().zip(is_used).filter_map(|(kind, is_used)| is_used.then_some(kind)).collect())
-    }
-
-    /// Chooses the rows now, for a scan that is read twice.
-    pub fn remember_rows(&mut self) -> Result<()> {
-        let mut chosen = Vec::new();
+    /// The chosen rows in table order, as portions for several threads to read.
+    pub fn portions(&self, most_rows: usize) -> Result<Vec<Portion>> {
+        let mut portions = Vec::new();
         self.for_each_fragment(|position, _, rows| {
-            chosen.push((position, rows.to_vec()));
+            portions.extend(Portion::divide(&self.snapshot, position, rows, most_rows.min(self.limits.rows))?);
             Ok(())
         })?;
-        self.remembered = Some(chosen);
-        Ok(())
+        Ok(portions)
     }
 
     /// Chooses just these rows, in place of those that the query would.
@@ -224,22 +194,13 @@ impl Scan {
         Ok(addresses)
     }
 
-    /// The key of each chosen row, or else its address.
-    pub fn labels(&self) -> Result<Vec<String>> {
-        self.snapshot.labels(&self.addresses()?)
-    }
-
     fn projection(&self, detail: Detail) -> Projection {
         let columns = self.variables.iter().flat_map(|name| self.snapshot.layout.columns.called(name));
         let columns: rustc_hash::FxHashSet<&str> = columns.map(|column| column.field.as_str()).collect();
         self.snapshot.project(|path| match path {
-            [GLOBALS, name, ..] => {
-                matches!(detail, Detail::Everything | Detail::Outline)
-                    || detail == Detail::Values && (*name == SOURCE_FILE || name.starts_with(SPLIT_OFFSET))
-            }
+            [GLOBALS, _, ..] => true,
             [column, DIM_NAMES | DIM_SIZES, ..] => columns.contains(column),
-            [column, VALUES, ..] => matches!(detail, Detail::Everything | Detail::Values) && columns.contains(column),
-            [column, ATTRS, ..] => detail == Detail::Everything && columns.contains(column),
+            [column, VALUES | ATTRS, ..] => detail == Detail::Everything && columns.contains(column),
             _ => false,
         })
     }

@@ -175,23 +175,34 @@ impl Snapshot {
     ) -> Result<()> {
         let stored = projection.within([fragment]);
         let mut rest = rows;
-        let mut longest = usize::MAX;
         for length in self.batch_lengths(fragment, &stored, rows, limits)? {
-            let mut planned = rest.split_off(..length).expect("the lengths add up");
-            while !planned.is_empty() {
-                check_interrupt()?;
-                let (rows, later) = planned.split_at(planned.len().min(longest));
-                match self.try_take(fragment, &stored, rows) {
-                    Ok(batch) => {
-                        each(rows, batch)?;
-                        planned = later;
-                    }
-                    // Only a fragment from another writer, whose long text is not recorded, can bring that much.
-                    Err(error) if rows.len() > 1 && ReadFault::of(&error) == Some(ReadFault::TooMuchText) => {
-                        longest = rows.len().div_ceil(16);
-                    }
-                    Err(error) => return Err(unreadable(records::data_files(fragment), error)),
+            self.read_batch(fragment, &stored, rest.split_off(..length).expect("the lengths add up"), &mut each)?;
+        }
+        Ok(())
+    }
+
+    /// Reads rows as one batch, or as several if they have too much text for one.
+    pub(in crate::table) fn read_batch(
+        &self,
+        fragment: &Fragment,
+        stored: &Projection,
+        mut planned: &[u32],
+        mut each: impl FnMut(&[u32], RecordBatch) -> Result<()>,
+    ) -> Result<()> {
+        let mut longest = usize::MAX;
+        while !planned.is_empty() {
+            check_interrupt()?;
+            let (rows, later) = planned.split_at(planned.len().min(longest));
+            match self.try_take(fragment, stored, rows) {
+                Ok(batch) => {
+                    each(rows, batch)?;
+                    planned = later;
                 }
+                // Only a fragment from another writer, whose long text is not recorded, can bring that much.
+                Err(error) if rows.len() > 1 && ReadFault::of(&error) == Some(ReadFault::TooMuchText) => {
+                    longest = rows.len().div_ceil(16);
+                }
+                Err(error) => return Err(unreadable(records::data_files(fragment), error)),
             }
         }
         Ok(())

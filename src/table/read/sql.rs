@@ -1,4 +1,4 @@
-//! Parses SQL conditions as Lance does, and finds the names in them.
+//! Parses conditions on datasets, in which only backticks quote a name, and finds the names in them.
 
 use std::ops::{ControlFlow, Range};
 
@@ -12,7 +12,8 @@ use ndkeep_decode::cf::parse_instant;
 
 use crate::error::{Error, Result};
 
-const MAX_BYTES: usize = 1 << 20;
+/// The length of the longest condition or query.
+pub const MAX_BYTES: usize = 1 << 20;
 /// Each operator deepens the tree that is walked recursively.
 const MAX_OPERATORS: usize = 2000;
 
@@ -50,9 +51,7 @@ pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
         Error::usage(cause.to_string().replace("sql parser error: ", ""))
             .hint("put text in single quotes, and names with special characters in backticks")
     };
-    if text.len() > MAX_BYTES {
-        return Err(Error::usage(format!("the condition is longer than {MAX_BYTES} bytes")).hint("divide it"));
-    }
+    refuse_long_text(text)?;
     let tokens = Tokenizer::new(&Backticks, text).tokenize_with_location().map_err(|error| invalid(&error))?;
     refuse_index_zero(&tokens)?;
     refuse_quoted_names(&tokens, is_name)?;
@@ -66,7 +65,16 @@ pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
     }
 }
 
-fn refuse_index_zero(tokens: &[TokenWithSpan]) -> Result<()> {
+/// Refuses a condition or a query past [`MAX_BYTES`].
+pub fn refuse_long_text(text: &str) -> Result<()> {
+    if text.len() > MAX_BYTES {
+        return Err(Error::usage(format!("it is longer than {MAX_BYTES} bytes")).hint("divide it"));
+    }
+    Ok(())
+}
+
+/// Refuses `[0]`, which users of Python write for the first item.
+pub fn refuse_index_zero(tokens: &[TokenWithSpan]) -> Result<()> {
     let tokens = tokens.iter().map(|token| &token.token);
     let words: Vec<&Token> = tokens.filter(|token| !matches!(token, Token::Whitespace(_))).collect();
     for four in words.windows(4) {
@@ -93,20 +101,21 @@ fn refuse_quoted_names(tokens: &[TokenWithSpan], is_name: impl Fn(&str) -> bool)
     Ok(())
 }
 
-fn refuse_too_many_operators(tokens: &[TokenWithSpan]) -> Result<()> {
+/// Refuses SQL whose tree could overflow the stack.
+pub fn refuse_too_many_operators(tokens: &[TokenWithSpan]) -> Result<()> {
     let is_operator = |token: &&TokenWithSpan| match &token.token {
         Token::Word(word) => word.keyword != Keyword::NoKeyword && word.keyword != Keyword::VALUES,
         Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Comma | Token::Period => false,
         _ => true,
     };
     if tokens.iter().filter(is_operator).count() > MAX_OPERATORS {
-        let message = format!("the condition has more than {MAX_OPERATORS} operators, brackets and keywords");
+        let message = format!("it has more than {MAX_OPERATORS} operators, brackets and keywords");
         return Err(Error::usage(message).hint("write a list of values with IN"));
     }
     Ok(())
 }
 
-/// Lance panics at placeholders such as `$NAME`, and at rare spellings of text.
+/// A placeholder such as `$NAME`, which nothing fills in, or a rare spelling of text.
 fn unreadable_literal(condition: &Expr) -> Option<Value> {
     let search = visit_expressions(condition, |expr| match expr {
         Expr::Value(literal) => match &literal.value {

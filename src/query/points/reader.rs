@@ -1,0 +1,225 @@
+//! Reads the points that meet a query's conditions, and as little else as it can.
+//!
+//! A dataset is dropped by the cheapest sign that none of its points can match: by its stats, then by its attributes,
+//! then by variables with few values, such as a position. Only the others have their large variables read.
+
+use std::sync::Arc;
+
+use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{FilterBuilder, FilterPredicate};
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::Session;
+use datafusion::logical_expr::Expr;
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+
+use super::block::{Block, Selection, Window};
+use super::condition::{self, Condition};
+use super::grid::{Grid, Grids, product};
+use super::{Content, Points};
+use crate::error::Result;
+use crate::query::columns::Units;
+use crate::query::reading::{Reader, Tally, in_parallel};
+use crate::runtime::check_interrupt;
+use crate::table::{Leaf, Portion, Pruner};
+
+/// A condition is tried beforehand if that takes this many times fewer points than the datasets have.
+const LEAST_SAVING: usize = 4;
+
+/// The points that one query needs.
+pub struct PointsReader {
+    points: Arc<Points>,
+    shown: Vec<usize>,
+    schema: SchemaRef,
+    conditions: Vec<Condition>,
+    pruner: Option<Pruner>,
+}
+
+/// Datasets to read, with the conditions that may still fail at some of their points.
+type Task = (Selection, Vec<usize>);
+
+impl PointsReader {
+    pub fn new(
+        points: Points,
+        shown: Vec<usize>,
+        schema: SchemaRef,
+        filters: &[Expr],
+        session: &dyn Session,
+    ) -> Result<Self> {
+        let conditions =
+            filters.iter().map(|filter| Condition::new(filter, &points, session)).collect::<Result<_>>()?;
+        let columns_of = |name: &str| {
+            let variable =
+                &points.variables[points.contents[points.names().position(|own| own == name)?].variable()?];
+            // The stats of a number say nothing about its text.
+            variable.common_type().map(|_| variable.columns.as_slice())
+        };
+        let pruner = Pruner::implied_by(&points.snapshot, filters, &columns_of);
+        Ok(Self { points: Arc::new(points), shown, schema, conditions, pruner })
+    }
+
+    /// Drops what datasets it can, and divides the others into blocks.
+    fn plan(&self, all: &Portion, tally: &Tally) -> Result<Vec<Task>> {
+        let portion = self.pruner.as_ref().map_or_else(|| Ok(all.clone()), |pruner| all.pruned(pruner))?;
+        let after_stats = portion.len();
+        let mut open: Vec<usize> = (0..self.conditions.len()).collect();
+
+        // This comes before the grids, so that a condition can leave out files whose variables do not broadcast.
+        let mut selection = Selection { grids: Grid::single_points(portion.len()), portion };
+        self.narrow(&mut selection, &mut open, |_, contents| {
+            contents.iter().all(|content| matches!(content, Content::Detail(_)))
+        })?;
+
+        let portion = selection.portion;
+        let variables = &self.points.variables;
+        let units: Vec<Leaf> = self.points.units.iter().flat_map(|_| variables).flat_map(Units::leaves).collect();
+        let outline = portion.outline(variables.iter().flat_map(|variable| &variable.columns), &units)?;
+        let mut grids = Grids::of(&self.points, &portion, &outline)?;
+        grids.retain(|grid| grid.len() > 0);
+        let mut selection = Selection { portion: portion.part(grids.iter().map(|grid| grid.row)), grids };
+        self.narrow(&mut selection, &mut open, |grids, contents| {
+            let needed = grids.iter().map(|grid| product(grid.sizes_for(contents)) as f64).sum::<f64>();
+            needed * LEAST_SAVING as f64 <= grids.iter().map(|grid| grid.len() as f64).sum()
+        })?;
+
+        if let Some(units) = &self.points.units {
+            for variable in variables {
+                units.note(variable, &portion, &outline, selection.grids.iter().map(|grid| grid.row))?;
+            }
+        }
+        tally.add(all.len(), after_stats, selection.grids.len());
+        let blocks = selection.divide(&self.points, &self.columns_for(&open));
+        Ok(blocks.into_iter().map(|block| (block, open.clone())).collect())
+    }
+
+    /// Tries each open condition that `is_cheap`, on only the dimensions that it depends on. It drops the datasets in
+    /// which the condition is never true, and closes the condition if it is always true in the others.
+    fn narrow(
+        &self,
+        selection: &mut Selection,
+        open: &mut Vec<usize>,
+        is_cheap: impl Fn(&[Grid], &[&Content]) -> bool,
+    ) -> Result<()> {
+        for position in open.clone() {
+            let condition = &self.conditions[position];
+            let contents: Vec<&Content> = condition.columns.iter().map(|&at| &self.points.contents[at]).collect();
+            if !is_cheap(&selection.grids, &contents) {
+                continue;
+            }
+            let narrowed = |grid: &Grid| Grid {
+                sizes: grid.sizes_for(&contents).collect(),
+                pattern: grid.pattern.clone(),
+                ..*grid
+            };
+            let grids = selection.grids.iter().map(narrowed).collect();
+            let outcomes = self.try_out(condition, Selection { portion: selection.portion.clone(), grids })?;
+            selection.retain(&outcomes.iter().map(|outcome| outcome.may_hold).collect::<Vec<_>>());
+            if outcomes.iter().all(|outcome| !(outcome.may_hold && outcome.may_fail)) {
+                open.retain(|&other| other != position);
+            }
+        }
+        Ok(())
+    }
+
+    fn try_out(&self, condition: &Condition, selection: Selection) -> Result<Vec<Outcome>> {
+        let mut all = Vec::with_capacity(selection.grids.len());
+        for part in selection.divide(&self.points, &condition.columns) {
+            let mut outcomes = vec![Outcome::default(); part.grids.len()];
+            let block = Arc::new(Block::read(&self.points, part, &condition.columns)?);
+            for window in block.clone().windows() {
+                // It may fail at a point that another condition rules out. If not, it will fail again.
+                let result = condition.evaluate(&block, &window, None).ok();
+                let mut start = 0;
+                for (dataset, points) in &window.parts {
+                    let holds = result
+                        .as_ref()
+                        .map(|result| result.inner().count_set_bits_offset(result.offset() + start, points.len()));
+                    outcomes[*dataset].may_hold |= holds != Some(0);
+                    outcomes[*dataset].may_fail |= holds != Some(points.len());
+                    start += points.len();
+                }
+            }
+            all.extend(outcomes);
+        }
+        Ok(all)
+    }
+
+    fn columns_for(&self, open: &[usize]) -> Vec<usize> {
+        let tested = open.iter().flat_map(|&condition| &self.conditions[condition].columns);
+        self.shown.iter().chain(tested).copied().collect()
+    }
+
+    /// The points of a window that meet the conditions, if any do. A condition sees only what those before have left.
+    fn matching(&self, block: &Block, window: &Window, open: &[usize]) -> Result<Option<RecordBatch>> {
+        check_interrupt()?;
+        let mut chosen: Option<(BooleanBuffer, FilterPredicate)> = None;
+        for &condition in open {
+            let result =
+                self.conditions[condition].evaluate(block, window, chosen.as_ref().map(|(_, filter)| filter))?;
+            match result.count_set_bits() {
+                0 => return Ok(None),
+                count if count == result.len() => {}
+                _ => {
+                    let mask = chosen.map_or_else(|| result.clone(), |(earlier, _)| spread(&result, &earlier));
+                    let filter = FilterBuilder::new(&BooleanArray::new(mask.clone(), None)).optimize().build();
+                    chosen = Some((mask, filter));
+                }
+            }
+        }
+        condition::batch(block, &self.schema, &self.shown, window, chosen.as_ref().map(|(_, filter)| filter)).map(Some)
+    }
+}
+
+/// What a condition has come to in one dataset.
+#[derive(Clone, Copy, Default)]
+struct Outcome {
+    may_hold: bool,
+    may_fail: bool,
+}
+
+/// Puts the bits of `result` at the places that are set in `mask`.
+fn spread(result: &BooleanBuffer, mask: &BooleanBuffer) -> BooleanBuffer {
+    let mut spread = BooleanBufferBuilder::new(mask.len());
+    let mut next = result.offset();
+    for (start, end) in mask.set_slices() {
+        spread.append_n(start - spread.len(), false);
+        spread.append_packed_range(next..next + end - start, result.values());
+        next += end - start;
+    }
+    spread.append_n(mask.len() - spread.len(), false);
+    spread.finish()
+}
+
+impl Reader for PointsReader {
+    fn batches(
+        self: Arc<Self>,
+        portions: Vec<Portion>,
+        at_once: usize,
+        tally: Arc<Tally>,
+    ) -> BoxStream<'static, Result<RecordBatch>> {
+        let reader = self.clone();
+        let plans = in_parallel(stream::iter(portions).map(Ok), at_once, move |portion| reader.plan(&portion, &tally));
+        let tasks = plans.map_ok(|tasks| stream::iter(tasks).map(Ok)).try_flatten();
+
+        let reader = self.clone();
+        let blocks = in_parallel(tasks, at_once, move |(selection, open): Task| {
+            Ok((Arc::new(Block::read(&reader.points, selection, &reader.columns_for(&open))?), open))
+        });
+
+        let batches = blocks.map_ok(move |(block, open)| {
+            let reader = self.clone();
+            let windows = block.clone().windows();
+            stream::iter(windows.filter_map(move |window| reader.matching(&block, &window, &open).transpose()))
+        });
+        batches.try_flatten().boxed()
+    }
+}
+
+impl std::fmt::Display for PointsReader {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let names: Vec<&str> = self.schema.fields().iter().map(|field| field.name().as_str()).collect();
+        let conditions: Vec<String> = self.conditions.iter().map(|condition| condition.test.to_string()).collect();
+        write!(f, "{:?}, columns=[{}], conditions=[{}]", self.points, names.join(", "), conditions.join(", "))
+    }
+}

@@ -1,0 +1,116 @@
+//! Reads a variable's values straight from the pages of a data file.
+//!
+//! Lance's own reader rebuilds the nesting of lists value by value, which takes most of a query's time. A query only
+//! needs the flat values and where each row starts. This knows the "mini-block" pages of file version 2.2, and leaves
+//! all others to Lance, as it does any page that seems damaged.
+//!
+//! A leaf field has pages of whole rows. A `page` has `chunk`s of about a thousand values, which are compressed one by
+//! one and pay no heed to rows.
+
+mod chunk;
+mod page;
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock};
+
+use lance_file::reader::{CachedFileMetadata, FileReader};
+use lance_file::version::ConcreteFileVersion;
+use lance_io::scheduler::{FileScheduler, ScanScheduler, SchedulerConfig};
+use lance_table::format::{DataFile, Fragment};
+use page::Page;
+use rustc_hash::FxHashMap;
+
+use super::snapshot::Snapshot;
+use super::values::Values;
+use crate::runtime::block_on;
+use crate::table::layout::Column;
+use crate::table::layout::names::VALUES;
+use crate::table::store::guard::guarded_work;
+
+/// Something that the first thread to need it works out, while the others wait.
+type Shared<T> = Arc<OnceLock<Option<Arc<T>>>>;
+
+/// What has been read of the structure of one fragment's files.
+#[derive(Default)]
+pub struct Pages {
+    files: Mutex<FxHashMap<String, Shared<OpenFile>>>,
+    /// By the id of the leaf field.
+    leaves: Mutex<FxHashMap<i32, Shared<Leaf>>>,
+}
+
+struct OpenFile {
+    reader: FileScheduler,
+    metadata: CachedFileMetadata,
+}
+
+struct Leaf {
+    file: Arc<OpenFile>,
+    /// Each page's rows, and the page if it is of a kind that we know.
+    pages: Vec<(Range<u32>, Option<Page>)>,
+}
+
+fn once<K: Eq + std::hash::Hash, T>(
+    known: &Mutex<FxHashMap<K, Shared<T>>>,
+    key: K,
+    make: impl FnOnce() -> Option<T>,
+) -> Option<Arc<T>> {
+    let shared = known.lock().expect("not poisoned").entry(key).or_default().clone();
+    shared.get_or_init(|| make().map(Arc::new)).clone()
+}
+
+impl Pages {
+    /// The values of these rows, which are in order. `None` leaves them to Lance.
+    pub fn read(&self, snapshot: &Snapshot, fragment: &Fragment, column: &Column, rows: &[u32]) -> Option<Values> {
+        let read = || {
+            let lists = snapshot.dataset.schema().fields.iter().find(|field| field.name == column.field)?;
+            let id = lists.child(VALUES)?.children.first()?.id;
+            let leaf = once(&self.leaves, id, || self.open_leaf(snapshot, fragment, column, id))?;
+            leaf.read(rows)
+        };
+        guarded_work(|| Ok(read())).ok().flatten()
+    }
+
+    fn open_leaf(&self, snapshot: &Snapshot, fragment: &Fragment, column: &Column, id: i32) -> Option<Leaf> {
+        let stored = fragment.files.iter().find(|file| file.fields.contains(&id))?;
+        let is_plain = fragment.overlays.is_empty() && stored.base_id.is_none();
+        if !is_plain || stored.file_version().ok()? != ConcreteFileVersion::V2_2 {
+            return None;
+        }
+        let position = stored.column_indices[stored.fields.iter().position(|&field| field == id)?];
+        let file = once(&self.files, stored.path.clone(), || OpenFile::open(snapshot, stored).ok())?;
+        let mut pages = Vec::new();
+        let mut first_row = 0;
+        for info in file.metadata.column_infos.get(usize::try_from(position).ok()?)?.page_infos.iter() {
+            let end = first_row + u32::try_from(info.num_rows).ok()?;
+            pages.push((first_row..end, Page::of(info, column.kind())));
+            first_row = end;
+        }
+        (Some(first_row as usize) == fragment.physical_rows).then_some(Leaf { file, pages })
+    }
+}
+
+impl OpenFile {
+    fn open(snapshot: &Snapshot, file: &DataFile) -> lance::Result<Self> {
+        let store = &snapshot.store;
+        block_on(async {
+            let scheduler = ScanScheduler::new(store.objects.clone(), SchedulerConfig::max_bandwidth(&store.objects));
+            let reader =
+                scheduler.open_file(&store.path(&format!("data/{}", file.path)), &file.file_size_bytes).await?;
+            Ok(Self { metadata: FileReader::read_all_metadata(&reader).await?, reader })
+        })
+    }
+}
+
+impl Leaf {
+    fn read(&self, mut rows: &[u32]) -> Option<Values> {
+        let mut parts = Vec::new();
+        for (span, page) in &self.pages {
+            let own = rows.split_off(..rows.partition_point(|&row| row < span.end))?;
+            if !own.is_empty() {
+                let within: Vec<usize> = own.iter().map(|row| (row - span.start) as usize).collect();
+                parts.push(page.as_ref()?.read(&self.file.reader, &within)?);
+            }
+        }
+        Values::join(parts).ok()
+    }
+}
