@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Kills and races commands at random, and flips bits, while a reader scans. Exits 1 if anything is lost or doubled."""
+"""Kills and races commands at random, and flips bits, while a reader queries. Exits 1 if anything is lost or doubled."""
 
 import argparse
 import json
@@ -32,6 +32,9 @@ steps = [mirror, {"compact": {"target_fragment_size": "2MiB"}}, {"cleanup": {"ol
 RUN = ["run", write_recipe(scratch / "recipe.yaml", folder, table, *steps)]
 CLEAN = ["run", write_recipe(scratch / "clean.yaml", folder, table, {"cleanup": {"older_than": "0s"}})]
 REBUILD = ["run", write_recipe(scratch / "rebuild.yaml", folder, table, {"sync": {"files": "*.nc"}}), "--rebuild"]
+COUNTS = "SELECT source_file, count(*) AS n FROM points('TEMP') GROUP BY 1"
+answers = scratch / "answers"
+answers.mkdir()
 # These are replaced but never removed, so every version has them.
 lasting = {f"lasting{number}.nc" for number in range(100)}
 # The reader waits while a bit is flipped.
@@ -80,6 +83,18 @@ def contents(version):
     return found
 
 
+def answered(version):
+    """Whether SQL could count the version's temperatures before a cleanup freed it."""
+    query = start("sql", table, COUNTS, "--json", f"--version={version}")
+    output, errors = query.communicate()
+    if query.returncode != 0:
+        assert version not in versions(), errors
+    elif expected := contents(version):
+        counts = {line["source_file"]: line["n"] for line in map(json.loads, output.splitlines())}
+        assert counts == {name: len(values) for name, values in expected.items() if values}, "SQL and a scan differ"
+    return query.returncode == 0
+
+
 def change_files():
     for path in rng.sample(passing := sorted(folder.glob("passing*")), len(passing) // 5):
         path.unlink()
@@ -114,6 +129,8 @@ class Play:
         if kind == "delete":
             doomed = f"__stats__source.key LIKE 'passing{rng.randrange(1, 10)}%'"
             return ["delete", table, "--filter", doomed], lambda _: None
+        if kind == "sql":
+            return ["sql", table, COUNTS, "--output", answers / "counts.jsonl"], lambda _: None
         return {"run": RUN, "cleanup": CLEAN, "rebuild": REBUILD}[kind], lambda _: None
 
     def keep(self, expected):
@@ -129,6 +146,8 @@ class Play:
     def check(self):
         assert contents(newest()) is not None
         assert self.tagged is None or contents("kept") == self.tagged, "the tagged version has changed"
+        for path in answers.iterdir():
+            assert lasting <= {json.loads(line)["source_file"] for line in path.open()}, "an output is partial"
 
     def prepare(self, kinds):
         # Without a change, a rebuild has nothing to lose and may be swapped in.
@@ -140,7 +159,7 @@ class Play:
             call(*RUN)
 
     def kill(self):
-        kind = rng.choice(["run"] * 5 + ["cleanup"] * 3 + ["restore", "tag", "delete", "rebuild"])
+        kind = rng.choice(["run"] * 5 + ["cleanup"] * 3 + ["restore", "tag", "delete", "rebuild", "sql"])
         self.prepare([kind])
         command, succeeded = self.draw(kind)
         started, process = time.monotonic(), start(*command)
@@ -222,7 +241,7 @@ def soak():
 def read_until(finished):
     while not finished.wait(0.2):
         with undamaged:
-            tally["scans" if contents(newest()) else "scans whose version was freed"] += 1
+            tally["queries" if answered(newest()) else "queries whose version was freed"] += 1
 
 
 for name in sorted(lasting):

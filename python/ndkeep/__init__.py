@@ -3,6 +3,7 @@
 The work happens in the `ndkeep` executable, in a process of its own. This package converts and displays.
 """
 
+from ._answer import Answer
 from ._errors import LanceNdError, NdkeepError, NdkeepWarning, RunError, UsageError
 from ._magic import load_ipython_extension
 from ._report import Counts, FileResult, Problem, Report, Step
@@ -12,6 +13,7 @@ from ._table import Table, open
 from ._writer import Writer, append, create
 
 __all__ = [
+    "Answer",
     "Counts",
     "FileResult",
     "LanceNdError",

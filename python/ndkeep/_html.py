@@ -1,4 +1,4 @@
-"""Reports and tables for a notebook. Every text from a file or a user goes through `_text`."""
+"""Reports, tables and answers for a notebook. Every text from a file or a user goes through `_text`."""
 
 import html
 from collections.abc import Iterable, Mapping, Sequence
@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from ._errors import printable
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from ._report import Report, Step
 
 _SHOWN_ROWS = 200
@@ -77,6 +79,12 @@ def of_table(uri: str, overview: Mapping[str, Any]) -> str:
         f"<p><b>{_text(uri.rsplit('/', 1)[-1])}</b>, version {overview['version']}: {size}{extent}</p>"
         + _section("Variables", ["name", "type", "datasets", "units", "range"], variables)
     )
+
+
+def of_answer(first_rows: "pd.DataFrame", count: str) -> str:
+    # As text, a float32 has the digits that it was stored with.
+    cells = first_rows.astype(str).where(first_rows.notna(), "")
+    return _frame(_grid(list(cells.columns), cells.to_numpy().tolist()) + f"<p>{count}</p>")
 
 
 def of_progress(label: str, done: int, total: int, pace: str) -> str:

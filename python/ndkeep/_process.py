@@ -108,7 +108,13 @@ def as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _end(child: subprocess.Popen[bytes], *files: IO[bytes]) -> None:
+def _end(child: subprocess.Popen[bytes], may_have_spilled: bool, *files: IO[bytes]) -> None:
+    if may_have_spilled and child.poll() is None:
+        # It removes its temporary files once it has noticed either of these.
+        child.terminate()
+        cast(IO[bytes], child.stdout).close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.wait(timeout=2)
     child.kill()
     child.wait()
     for file in files:
@@ -134,7 +140,7 @@ class Process:
         if sys.platform == "linux":
             with contextlib.suppress(PermissionError):  # A large pipe is only faster.
                 fcntl.fcntl(self.output, fcntl.F_SETPIPE_SZ, 1 << 20)
-        self.close = weakref.finalize(self, _end, self._child, self.input, self.output, self._stderr)
+        self.close = weakref.finalize(self, _end, self._child, arguments[0] == "sql", self.input, self.output, self._stderr)
 
     def finish(self) -> list[str]:
         """Waits for the end, and raises unless it was a success. Returns the warnings."""

@@ -6,6 +6,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 from . import _flat, _html, _integers, _references
+from ._answer import Answer
 from ._errors import UsageError, explained
 from ._process import Place, StrPath, flags
 from ._run import run
@@ -92,6 +93,15 @@ class Table:
         """A row for each point of the variables in `project`. `where` chooses among the points."""
         query = self._query(project, filter=filter, prune=prune, limit=limit, where=where, format="points")
         return _integers.to_pandas(read_stream(self._place.start("scan", query), with_warnings=True).read_all())
+
+    def sql(
+        self, query: str, params: Mapping[str, object] | None = None, *, memory: int | str | None = None
+    ) -> Answer:
+        """Answers a query on `points` or `datasets`, in which `$name` is a value from `params`.
+
+        `memory`, such as "4GiB", is what sorts, groups and joins may hold before they spill to disk.
+        """
+        return Answer(self._place, flags(version=self.version, memory=memory), query, params or {})
 
     def read(self, source_file: str, project: Names = None) -> "xr.Dataset":
         """The dataset of the file with this name, or key. The rows of a split file are put together.

@@ -56,6 +56,12 @@ struct Request {
     parameters: BTreeMap<String, Parameter>,
 }
 
+impl Request {
+    fn of(query: String) -> Self {
+        Self { query, parameters: BTreeMap::new() }
+    }
+}
+
 impl Sql {
     pub fn run(self) -> Result<()> {
         let format = match (self.json.then_some(Format::Jsonl).or(self.format), &self.output) {
@@ -78,13 +84,16 @@ impl Sql {
     }
 
     fn request(&self) -> Result<Request> {
-        let query = match self.query.as_deref() {
-            None => return Ok(serde_json::from_reader(std::io::stdin().lock())?),
-            Some("-") => read_text(Path::new("/dev/stdin"), MAX_BYTES as u64)
-                .map_err(|error| Error { kind: ndkeep::error::ErrorKind::Usage, ..error })?,
-            Some(query) => query.into(),
+        let mut request = match self.query.as_deref() {
+            None => serde_json::from_reader(std::io::stdin().lock())?,
+            Some("-") => Request::of(
+                read_text(Path::new("/dev/stdin"), MAX_BYTES as u64)
+                    .map_err(|error| Error { kind: ndkeep::error::ErrorKind::Usage, ..error })?,
+            ),
+            Some(query) => Request::of(query.into()),
         };
         let typed = |(name, value): &(String, String)| (name.trim_start_matches('$').into(), Parameter::typed(value));
-        Ok(Request { query, parameters: self.parameters.iter().map(typed).collect() })
+        request.parameters.extend(self.parameters.iter().map(typed));
+        Ok(request)
     }
 }

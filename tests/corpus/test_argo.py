@@ -22,7 +22,7 @@ def is_delayed(name):
 
 
 def test_delayed_mode_replaces_real_time_and_new_times_change_nothing(folder):
-    variables = {"dac": folder / "in", "table": folder / "t.lance"}
+    variables = {"dac": folder / "in", "table": folder / "t.lance", "kind": "all"}
     for delayed in [False, True]:
         for name in (name for name in FILES if is_delayed(name) == delayed):
             shutil.copyfile(FILES[name], f"in/{name}")

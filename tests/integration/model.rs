@@ -132,6 +132,14 @@ fn contents_of(rows: &Rows) -> BTreeMap<String, i64> {
     rows.values().map(|&((_, key, rank), mark)| (format!("{key}{rank}"), mark)).collect()
 }
 
+/// Each profile's mark, as SQL finds it. A file that is there twice has twice the mark.
+fn marks_in_sql(site: &Site) -> BTreeMap<String, i64> {
+    let query = "SELECT source_file, sum(TEMP) AS mark FROM points WHERE depth = 0 AND TEMP > 0 GROUP BY 1";
+    let answer = site.on_table("sql", &[query, "--format=csv"]).exits(0);
+    let cells = answer.stdout.lines().skip(1).map(|line| line.split_once(',').unwrap());
+    cells.map(|(name, mark)| (name.into(), mark.parse().unwrap())).collect()
+}
+
 struct Game {
     site: Site,
     model: Model,
@@ -254,6 +262,9 @@ impl Game {
     fn check(&mut self, action: &Action) {
         let (site, model) = (&self.site, &mut self.model);
         assert_eq!(site.contents(), contents_of(&model.rows), "after {action:?}");
+        if !model.rows.is_empty() {
+            assert_eq!(marks_in_sql(site), contents_of(&model.rows), "after {action:?}");
+        }
         model.versions.insert(site.info_brief()["version"].as_u64().unwrap(), model.rows.clone());
         let may_free = matches!(action, Action::Step("cleanup") | Action::KillCleanup(_) | Action::Rebuild);
         if let Some(tagged) = model.tagged.filter(|_| may_free) {

@@ -35,7 +35,7 @@ def test_the_example_notebook_runs():
     nbclient.NotebookClient(notebook).execute()
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
     pages = " ".join(data.get("text/html", "") for data in shown)
-    assert "120 added, 1 failed" in pages and "120 datasets" in pages
+    assert "120 added, 1 failed" in pages and "120 datasets" in pages and "5 rows" in pages
     assert sum("image/png" in data for data in shown) == 2
 
 

@@ -59,7 +59,10 @@ def test_the_daily_example():
 def test_the_argo_example(folder):
     for name in ["R1_001", "D1_001", "R1_001D", "BR1_001", "SR1_001", "SD1_001", "1_meta"]:
         write(profile(), f"dac/aoml/1/profiles/{name}.nc")
-    run_example("argo.yaml", dac=folder / "dac", table=folder / "t.lance")
+    for kind, names in [({}, ["D1_001.nc", "R1_001D.nc"]), ({"kind": "synthetic"}, ["SD1_001.nc"])]:
+        run_example("argo.yaml", dac=folder / "dac", table=folder / f"{len(names)}.lance", **kind)
+        assert list(rows(f"{len(names)}.lance")) == names
+    run_example("argo.yaml", dac=folder / "dac", table=folder / "t.lance", kind="all")
     assert {name: (row["attrs"]["kind"], row["attrs"]["direction"]) for name, row in rows().items()} == {
         "D1_001.nc": ("core", "ascending"),
         "R1_001D.nc": ("core", "descending"),

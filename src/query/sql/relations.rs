@@ -16,7 +16,7 @@ use crate::query::text::Text;
 use crate::runtime::cores;
 use crate::table::{Portion, Scan, Snapshot};
 
-/// A portion costs about as much to open as this many rows do to plan.
+/// The shapes and attributes of a portion's rows are in memory at once.
 const MOST_PORTION_ROWS: usize = 8192;
 
 /// What the relations of one statement share.

@@ -82,7 +82,6 @@ fn outer_select(statement: &mut Statement) -> &mut Select {
 }
 
 fn start(scan: &Scan, text: &Arc<Text>, relations: &mut Relations, condition: Option<Expr>) -> Result<Answer> {
-    let snapshot = scan.snapshot();
     let frame = Text::new("points", "SELECT 1 FROM points");
     let mut statement = parse::statement(&frame, frame.tokens()?)?;
     outer_select(&mut statement).selection = condition;
