@@ -140,7 +140,9 @@ class Process:
         if sys.platform == "linux":
             with contextlib.suppress(PermissionError):  # A large pipe is only faster.
                 fcntl.fcntl(self.output, fcntl.F_SETPIPE_SZ, 1 << 20)
-        self.close = weakref.finalize(self, _end, self._child, arguments[0] == "sql", self.input, self.output, self._stderr)
+        self.close = weakref.finalize(
+            self, _end, self._child, arguments[0] == "sql", self.input, self.output, self._stderr
+        )
 
     def finish(self) -> list[str]:
         """Waits for the end, and raises unless it was a success. Returns the warnings."""

@@ -94,9 +94,7 @@ class Table:
         query = self._query(project, filter=filter, prune=prune, limit=limit, where=where, format="points")
         return _integers.to_pandas(read_stream(self._place.start("scan", query), with_warnings=True).read_all())
 
-    def sql(
-        self, query: str, params: Mapping[str, object] | None = None, *, memory: int | str | None = None
-    ) -> Answer:
+    def sql(self, query: str, params: Mapping[str, object] | None = None, *, memory: int | str | None = None) -> Answer:
         """Answers a query on `points` or `datasets`, in which `$name` is a value from `params`.
 
         `memory`, such as "4GiB", is what sorts, groups and joins may hold before they spill to disk.

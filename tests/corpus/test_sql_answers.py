@@ -22,7 +22,10 @@ def frames(group, names, **options):
             if set(names) <= set(dataset.variables):
                 variables = [dataset.variables[each] for each in names]
                 sizes = {dim: size for variable in variables for dim, size in variable.sizes.items()}
-                columns = {each: variable.set_dims(sizes).values.ravel() for each, variable in zip(names, variables, strict=True)}
+                columns = {
+                    each: variable.set_dims(sizes).values.ravel()
+                    for each, variable in zip(names, variables, strict=True)
+                }
                 yield pd.DataFrame(columns).assign(source_file=name)
 
 

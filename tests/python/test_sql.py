@@ -44,7 +44,13 @@ def test_the_text_of_a_statement_fixes_its_points(table):
     assert ask(table, "SELECT count(LATITUDE) FROM points WHERE TEMP > 0 OR TRUE") == [(25,)]
     assert ask(table, "SELECT count(LATITUDE) FROM points('TEMP')") == [(25,)]
     assert ask(table, "SELECT count(*) AS TEMP FROM points WHERE LATITUDE > 0") == [(6,)]
-    assert list(table.sql("SELECT * FROM points('TEMP')").to_pandas()) == ["TEMP", "LATITUDE", "LONGITUDE", "TIME", "depth"]
+    assert list(table.sql("SELECT * FROM points('TEMP')").to_pandas()) == [
+        "TEMP",
+        "LATITUDE",
+        "LONGITUDE",
+        "TIME",
+        "depth",
+    ]
     assert list(table.sql("SELECT * FROM points('TIME')").to_pandas()) == ["TIME", "LATITUDE", "LONGITUDE"]
     for query in ["SELECT * FROM points", "SELECT count(*) FROM points", "SELECT source_file FROM points"]:
         assert "points('TEMP')" in refusal(query)
@@ -56,7 +62,9 @@ def test_points_know_their_file_and_their_index(table):
 
 
 def test_grids_broadcast_and_strangers_do_not():
-    grid = xr.Dataset({"sst": (("lat", "lon"), np.ones((2, 3))), "gain": ("band", [1, 2])}, {"lat": [5, 6], "lon": [1, 2, 3]})
+    grid = xr.Dataset(
+        {"sst": (("lat", "lon"), np.ones((2, 3))), "gain": ("band", [1, 2])}, {"lat": [5, 6], "lon": [1, 2, 3]}
+    )
     write(grid, "in/grid.nc")
     assert ask(load(), "SELECT lon, lat FROM points") == [(lon, lat) for lat in [5, 6] for lon in [1, 2, 3]]
     assert re.search(r"grid\.nc.*sst\(lat, lon\) and gain\(band\)", refusal("SELECT sst, gain FROM points"))
@@ -69,7 +77,9 @@ def test_a_variable_wins_a_name():
 
 
 def test_numbers_compare_as_they_print():
-    write(xr.Dataset({"x": ("n", np.array([55.1, -0.0, 0, -0.2, np.inf], "f4")), "QC": ("n", list("11411"))}), "in/a.nc")
+    write(
+        xr.Dataset({"x": ("n", np.array([55.1, -0.0, 0, -0.2, np.inf], "f4")), "QC": ("n", list("11411"))}), "in/a.nc"
+    )
     table = load()
     assert ask(table, "SELECT n FROM points WHERE x = 55.1") == [(0,)]
     assert ask(table, "SELECT n FROM points WHERE x IN (55.1, 0)") == [(0,), (1,), (2,)]
@@ -88,7 +98,10 @@ def test_siblings_that_are_not_all_numbers_are_named_by_type():
 @pytest.mark.parametrize(
     ("query", "expected"),
     [
-        ("SELECT median(LATITUDE), round(stddev(LATITUDE), 3), round(corr(LATITUDE, LATITUDE)) FROM points", (52.5, 1.871, 1)),
+        (
+            "SELECT median(LATITUDE), round(stddev(LATITUDE), 3), round(corr(LATITUDE, LATITUDE)) FROM points",
+            (52.5, 1.871, 1),
+        ),
         ("SELECT first_value(TEMP ORDER BY depth DESC), count(DISTINCT depth) FROM points", (3.5, 6)),
         ("SELECT LATITUDE - lag(LATITUDE) OVER (ORDER BY TIME) FROM points ORDER BY TIME DESC LIMIT 1", (1,)),
         ("SELECT TEMP FROM points QUALIFY rank() OVER (ORDER BY TEMP DESC) = 1", (5.3,)),
@@ -100,7 +113,10 @@ def test_siblings_that_are_not_all_numbers_are_named_by_type():
         ("SELECT count(*) FROM points WHERE TEMP > (SELECT max(TEMP.min) FROM datasets)", (3,)),
         ("SELECT count(*) FROM points('TEMP') JOIN datasets d USING (source_file) WHERE d.TEMP.max > 5", (4,)),
         ("WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r WHERE n < 4) SELECT sum(n) FROM r", (10,)),
-        ("SELECT TEMP.shape[1], TEMP.dims, TEMP.attrs.units FROM datasets LIMIT 1; -- the first", (3, ["depth"], "degC")),
+        (
+            "SELECT TEMP.shape[1], TEMP.dims, TEMP.attrs.units FROM datasets LIMIT 1; -- the first",
+            (3, ["depth"], "degC"),
+        ),
     ],
 )
 def test_functions_joins_and_subqueries(table, query, expected):
@@ -130,15 +146,25 @@ def test_parameters_are_values_and_never_sql(table):
     assert ask(table, files + "attrs.station IN ($names)", names=np.array(["S1", "S4"])) == [("01.nc",), ("04.nc",)]
     assert ask(table, files + "attrs.station IN ($names)", names=[]) == []
     assert len(ask(table, files + "attrs.station NOT IN ($names)", names=[])) == 6
-    for day in ["2026-06-03", np.datetime64("2026-06-03", "ns"), pd.Timestamp("2026-06-03 02:00+02:00"), datetime.date(2026, 6, 3)]:
+    for day in [
+        "2026-06-03",
+        np.datetime64("2026-06-03", "ns"),
+        pd.Timestamp("2026-06-03 02:00+02:00"),
+        datetime.date(2026, 6, 3),
+    ]:
         assert ask(table, files + "TIME = $day", day=day) == [("02.nc",)]
     assert ask(table, files + "TIME - $span > '2026-06-03'", span=datetime.timedelta(days=2)) == [("05.nc",)]
     assert len(ask(table, files + "LATITUDE < $top LIMIT $n", top=np.inf, n=np.int8(2))) == 2
-    assert ask(table, "SELECT 1 -$a, $b, $c, $d, '$a'", a=-2, b=True, c=np.nan, d=pd.NaT) == [(3, True, None, None, "$a")]
+    assert ask(table, "SELECT 1 -$a, $b, $c, $d, '$a'", a=-2, b=True, c=np.nan, d=pd.NaT) == [
+        (3, True, None, None, "$a")
+    ]
     with pytest.raises(ndkeep.UsageError, match=r"\$a is a dict"):
         table.sql("SELECT $a", {"a": {}})
     given = ["--param", "a=1.5", "--param", "b=007", "--param", "c=x=y"]
-    assert cli("sql", "t.lance", "SELECT $a * 2 AS a, $b AS b, $c AS c", *given, "--json").stdout == '{"a":3.0,"b":"007","c":"x=y"}\n'
+    assert (
+        cli("sql", "t.lance", "SELECT $a * 2 AS a, $b AS b, $c AS c", *given, "--json").stdout
+        == '{"a":3.0,"b":"007","c":"x=y"}\n'
+    )
 
 
 @pytest.mark.parametrize(
@@ -171,7 +197,9 @@ def test_a_mistake_gets_its_place_and_a_remedy(table, query, words):
 
 
 def test_the_longest_condition_is_answered(table):
-    assert ask(table, "SELECT count(*) FROM points WHERE " + " OR ".join(f"depth + 1 = {n}" for n in range(600))) == [(25,)]
+    assert ask(table, "SELECT count(*) FROM points WHERE " + " OR ".join(f"depth + 1 = {n}" for n in range(600))) == [
+        (25,)
+    ]
 
 
 def test_a_query_neither_writes_nor_reads_another_file(table, folder):

@@ -37,7 +37,6 @@ def dataset(rng, number, sizes):
         "PSAL": numbers(["z", "p"], "f4"),
         "QC": (["p", "z"], rng.choice(np.array([b"1", b"2", b"4"][: rng.integers(1, 4)]), shape)),
         "BITS": (["p", "z"], rng.integers(0, 8, shape, dtype="i2")),
-        
         "TEMP": numbers(["p", "z"], "f4"),
         "COUNT": (["p", "z"], rng.integers(-20, 20, shape)),
     }
@@ -131,7 +130,9 @@ def query(rng, may_list):
     where = f"FROM points WHERE {condition(rng)}"
     if may_list and rng.random() < 0.3:
         return f"SELECT source_file, p, LAT, {name} AS a, {rng.choice(list(TYPES))} AS b {where}"
-    group = rng.choice(["source_file", "attrs.cruise", "QC", f"floor({other} / 8.0)", "date_trunc('day', TIME)", "'all'"])
+    group = rng.choice(
+        ["source_file", "attrs.cruise", "QC", f"floor({other} / 8.0)", "date_trunc('day', TIME)", "'all'"]
+    )
     aggregates = f"count(*) AS n, count({name}) AS a, sum({name}) AS b, min({name}) AS c, max({other}) AS d"
     return f"SELECT {group} AS g, {aggregates} {where} GROUP BY 1"
 
