@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Kills and races commands at random, and flips bits, while a reader queries. Exits 1 if anything is lost or doubled."""
+"""Kills and races commands at random, and flips bits, while a reader queries. Exits 1 if data is lost or doubled."""
 
 import argparse
 import json

@@ -1,5 +1,8 @@
 """What the package raises and warns with."""
 
+import inspect
+import itertools
+import traceback
 import warnings
 from typing import TYPE_CHECKING
 
@@ -34,9 +37,11 @@ def explained(message: str, hint: str | None, excerpt: str | None = None) -> str
     return "\n".join(line for line in [printable(message), excerpt, hint and f"hint: {printable(hint)}"] if line)
 
 
-def warn(message: str, stacklevel: int = 2) -> None:
-    """`stacklevel` counts from the caller, as in `warnings.warn`."""
-    warnings.warn(printable(message), NdkeepWarning, stacklevel=stacklevel + 1)
+def warn(message: str) -> None:
+    """Warns at the line that has called into this package."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    own = itertools.takewhile(lambda frame: frame.f_globals.get("__package__") == __package__, frames)
+    warnings.warn(printable(message), NdkeepWarning, stacklevel=len(list(own)) + 1)
 
 
 def printable(text: str) -> str:

@@ -100,7 +100,7 @@ class Place:
         with self.start(command, arguments) as process:
             output = process.output.read()
             for message in process.finish():
-                warn(message, stacklevel=3)
+                warn(message)
         return output
 
 

@@ -58,7 +58,7 @@ def read_stream(process: Process, with_warnings: bool = False) -> pa.RecordBatch
                 raise
             for message in process.finish():
                 if with_warnings:
-                    warn(message, stacklevel=3)
+                    warn(message)
 
     try:
         stream = pa.ipc.open_stream(process.output)

@@ -49,8 +49,8 @@ def test_the_mean_argo_profile_of_each_hemisphere():
 def test_the_monthly_temperatures_of_each_mooring():
     ours = answer(
         "imos-moorings",
-        """SELECT source_file, date_trunc('month', TIME) AS month, count(TEMP) AS n, avg(TEMP) AS mean FROM points
-           WHERE TEMP > 0 GROUP BY 1, 2 ORDER BY 1, 2""",
+        """SELECT source_file_ AS source_file, date_trunc('month', TIME) AS month, count(TEMP) AS n, avg(TEMP) AS mean
+           FROM points WHERE TEMP > 0 GROUP BY 1, 2 ORDER BY 1, 2""",
     )
     points = pd.concat(frames("imos-moorings", ["TEMP", "TIME"])).query("TEMP > 0")
     # A time in days is not exact, and xarray keeps the nanoseconds of its error.
@@ -63,11 +63,11 @@ def test_the_weighted_mean_of_each_model_file():
     ours = answer(
         "cmip",
         """SELECT source_file, sum(tas * cos(radians(lat))) / sum(cos(radians(lat))) AS mean FROM points
-           WHERE tas IS NOT NULL AND lon < 200 GROUP BY 1 ORDER BY 1""",
+           WHERE tas IS NOT NULL AND lon > 100 GROUP BY 1 ORDER BY 1""",
     )
     means = {}
     for name, path in sorted(netcdf_files("cmip").items()):
         if "tas" in (dataset := xr.load_dataset(path, decode_times=False)):
-            tas = dataset.tas.astype("f8").where(dataset.lon < 200, drop=True)
+            tas = dataset.tas.astype("f8").where(dataset.lon > 100, drop=True)
             means[name] = float(tas.weighted(np.cos(np.radians(dataset.lat.astype("f8")))).mean())
     assert_agree(ours, pd.Series(means, name="mean").rename_axis("source_file"))

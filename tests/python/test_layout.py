@@ -107,6 +107,18 @@ def test_a_table_of_lance_nd_can_be_scanned_corrected_and_compacted():
     cli("verify", "t.lance")
 
 
+def test_values_that_another_writer_stored_without_stats_are_never_skipped():
+    write_as_lance_nd()
+    without_stats = stored().slice(1).drop_columns("__stats__:TIME")
+    lance.write_dataset(without_stats, "t.lance", mode="append")
+    for _ in ["before", "after compaction"]:
+        table = ndkeep.open("t.lance")
+        assert len(pa.table(table.scan(prune="TIME.values > '1970-01-01'"))) == 3
+        assert len(table.sql("SELECT TIME FROM points WHERE TIME > '1970-01-01'").to_pandas()) == 3
+        assert table.sql("SELECT count(TIME.max) AS n FROM datasets").to_pandas().n[0] == 3
+        table.compact()
+
+
 @pytest.mark.parametrize(
     ("metadata", "said"),
     [({"other": "1"}, "another kind"), ({"lance_nd:format": "1", "ndkeep:format": "2"}, "`ndkeep:format` = 2")],

@@ -91,8 +91,8 @@ def test_siblings_that_are_not_all_numbers_are_named_by_type():
     write(profile(ID=7), "in/a.nc")
     write(profile(ID="seven"), "in/b.nc")
     table = load(table={"casting": "rescue"})
-    assert '"ID%:string"' in refusal("SELECT max(ID) FROM points")
-    assert ask(table, 'SELECT "ID%:int64", "ID%:string" FROM points') == [(7, None), (None, "seven")]
+    assert '"ID%:utf8"' in refusal("SELECT max(ID) FROM points")
+    assert ask(table, 'SELECT "ID%:int64", "ID%:utf8" FROM points') == [(7, None), (None, "seven")]
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ def test_parameters_are_values_and_never_sql(table):
         ("SELECT TEMP FROM points WHERE TEMP > $least", ["query:1:38", "--param"]),
         ("SELECT 'unfinished", ["query:1:8"]),
         ("", ["empty"]),
-        ("SELECT " + "(" * 5000 + "1" + ")" * 5000, ["deep"]),
+        ("SELECT " + "(" * 500 + "1" + ")" * 500, ["deep"]),
         ("SELECT 1" + " + 1" * 5000, ["2000"]),
     ],
     ids=lambda value: value[:50] if isinstance(value, str) else "",

@@ -40,7 +40,9 @@ def dataset(rng, number, sizes):
         "TEMP": numbers(["p", "z"], "f4"),
         "COUNT": (["p", "z"], rng.integers(-20, 20, shape)),
     }
-    # The second file gives one column a sibling, and widens another.
+    # The second file widens one column. It gives another a sibling, because of an integer in the first.
+    if number == 0:
+        variables["COUNT"] = (["p", "z"], np.full(shape, 2**60 + 1))
     if number % 3 == 1:
         variables["COUNT"] = numbers(["p", "z"], "f8")
         variables["BITS"] = (["p", "z"], rng.integers(0, 8, shape, dtype="i4") + 70_000)
@@ -58,10 +60,10 @@ def make_table(rng, large_sizes, *, stats, split, compact):
     job = recipe(table={"casting": "rescue", "stats": stats}, read={"split": split} if split else None, commit_every=7)
     job["steps"] += ["compact"] * compact
     ndkeep.run(job).raise_for_status()
-    for name in ["03.nc", "17.nc", "18.nc"]:
+    for name in ["00.nc", "17.nc", "18.nc"]:
         cli("delete", "t.lance", "--filter", f"__global_attrs__.source_file = '{name}'")
         del files[name]
-    assert "COUNT%:float64" in cli("info", "t.lance").stdout
+    assert re.findall(r"COUNT +(\w+)", cli("info", "t.lance").stdout) == ["int64", "float64"]
     return files
 
 

@@ -6,6 +6,7 @@ import os
 import resource
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ import ndkeep
 QUERY = "SELECT source_file, TIME, depth_index, nullif(TEMP, 0) AS TEMP FROM points"
 READERS = {
     "csv": lambda path: pd.read_csv(path, parse_dates=["TIME"]),
-    "jsonl": lambda path: pd.read_json(path, lines=True, convert_dates=["TIME"], precise_float=True),
+    "jsonl": lambda path: pd.read_json(path, lines=True, precise_float=True).astype({"TIME": "M8[us]"}),
     "arrow": lambda path: pa.ipc.open_stream(path).read_pandas(),
     "PARQUET": pd.read_parquet,
     "nc": lambda path: xr.load_dataset(path).to_dataframe().reset_index(drop=True),
@@ -57,7 +58,8 @@ def test_an_empty_answer_keeps_its_columns(extension):
 
 
 def test_netcdf_keeps_gaps_and_durations():
-    columns = "nullif(depth_index, 1) AS i, TIME - TIMESTAMP '2026-05-31' AS age, TEMP > 0 AS warm, nullif(TIME, TIME) AS never"
+    columns = "nullif(depth_index, 1) AS i, TIME - TIMESTAMP '2026-05-31' AS age, TEMP > 0 AS warm"
+    columns += ", nullif(TIME, TIME) AS never"
     cli("sql", "t.lance", f"SELECT {columns} FROM points LIMIT 2", "-o", "out.nc")
     saved = xr.load_dataset("out.nc", decode_timedelta=True)
     np.testing.assert_array_equal(saved.i, [0, np.nan])
@@ -116,6 +118,7 @@ def test_an_interrupted_output_leaves_the_earlier_file(folder, command, ending):
     with subprocess.Popen([EXECUTABLE, *command, "--output=out/a.parquet"], env=pause) as process:
         wait_until(Path("paused").exists)
         process.send_signal(ending)
+        time.sleep(0.5)
         Path("paused").unlink()
     assert process.returncode in (130, -ending)
     assert {path.name: path.read_text() for path in Path("out").iterdir()} == {"a.parquet": "earlier"}

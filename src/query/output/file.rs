@@ -1,7 +1,7 @@
 //! The file of `--output`, which appears whole or not at all.
 
 use std::fs::File;
-use std::io::{BufWriter, Seek, Write};
+use std::io::{BufWriter, ErrorKind, Seek, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -53,10 +53,12 @@ impl OutputFile {
 
     /// Has `write` fill the file, and then puts it in place of any earlier one.
     pub fn fill(mut self, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let mut out = BufWriter::with_capacity(1 << 20, Named { file: &self.content, path: &self.path });
-        write(&mut out)?;
-        out.flush()?;
-        drop(out);
+        let mut out = BufWriter::with_capacity(1 << 20, Watched { file: &self.content, failure: None });
+        let written = write(&mut out).and_then(|()| Ok(out.flush()?));
+        match out.into_parts().0.failure {
+            Some(failure) if failure.kind() != ErrorKind::BrokenPipe => return Err(not_written(&self.path, failure)),
+            _ => written?,
+        }
         stage("output-written");
         check_interrupt()?;
         if self.is_direct { Ok(()) } else { self.put_in_place().map_err(|error| not_written(&self.path, error)) }
@@ -83,17 +85,17 @@ impl OutputFile {
     }
 }
 
-/// Says in each error which file could not be written.
-struct Named<'a> {
+/// Keeps the file's own error, which each format's writer would wrap in another way.
+struct Watched<'a> {
     file: &'a File,
-    path: &'a Path,
+    failure: Option<std::io::Error>,
 }
 
-impl Write for Named<'_> {
+impl Write for Watched<'_> {
     fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
-        self.file.write(bytes).map_err(|error| {
-            let message = format!("{} cannot be written: {error}", self.path.display());
-            std::io::Error::new(error.kind(), message)
+        self.file.write(bytes).map_err(|error| match error.kind() {
+            ErrorKind::Interrupted => error,
+            _ => self.failure.insert(error).kind().into(),
         })
     }
 

@@ -11,11 +11,10 @@ use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 
 use super::cells::Cells;
-use super::netcdf_file::NetcdfFile;
+use super::netcdf_file::{NetcdfFile, in_temporary_folder};
 use crate::error::{Error, Result};
 use crate::query::Answer;
 use crate::runtime::check_interrupt;
-use crate::storage::disk_error;
 
 /// How one column is stored.
 struct Encoding {
@@ -27,19 +26,19 @@ struct Encoding {
 
 pub fn write(answer: &mut Answer, out: &mut dyn Write) -> Result<()> {
     let schema = answer.schema.clone();
-    let in_temporary_folder = |error| disk_error(&std::env::temp_dir(), error);
     let mut waiting = tempfile::tempfile().map_err(in_temporary_folder)?;
     let mut rows = 0;
     let mut has_nulls = vec![false; schema.fields().len()];
-    let mut stream = StreamWriter::try_new(BufWriter::new(&waiting), &schema)?;
+    let mut stream = StreamWriter::try_new(BufWriter::new(&waiting), &schema).map_err(in_temporary_folder)?;
     while let Some(batch) = answer.next_batch()? {
         rows += batch.num_rows();
         for (column, has_nulls) in batch.columns().iter().zip(&mut has_nulls) {
             *has_nulls |= column.logical_null_count() > 0;
         }
-        stream.write(&batch)?;
+        stream.write(&batch).map_err(in_temporary_folder)?;
     }
-    stream.into_inner()?.flush().map_err(in_temporary_folder)?;
+    stream.finish().map_err(in_temporary_folder)?;
+    drop(stream);
     waiting.rewind()?;
 
     let mut dimension = String::from("row");

@@ -9,7 +9,6 @@ use arrow::datatypes::DataType;
 use netcdf_sys as nc;
 
 use crate::error::{Error, Result};
-use crate::storage::disk_error;
 
 /// A NetCDF-4 file that is being written. It has no name, so nothing is left of it if the process dies.
 ///
@@ -26,8 +25,13 @@ fn check(status: c_int) -> Result<()> {
     }
     // SAFETY: libnetcdf returns a static, terminated string for every status.
     let cause = unsafe { CStr::from_ptr(nc::nc_strerror(status)) }.to_string_lossy();
-    Err(Error::stopped(format!("the answer cannot be written as NetCDF: {cause}"))
-        .hint("free space in the temporary folder, or set TMPDIR"))
+    Err(in_temporary_folder(cause))
+}
+
+/// The error for a failure where the file is put together.
+pub fn in_temporary_folder(cause: impl std::fmt::Display) -> Error {
+    Error::stopped(format!("the answer cannot be written as NetCDF in {}: {cause}", std::env::temp_dir().display()))
+        .hint("free space there, or set TMPDIR to another folder")
 }
 
 fn terminated(text: impl Into<Vec<u8>>) -> Result<CString> {
@@ -56,7 +60,7 @@ impl NetcdfFile {
     /// Starts a file whose dimension has this name and length.
     pub fn create(dimension: &str, length: usize) -> Result<Self> {
         let named = tempfile::NamedTempFile::with_prefix("ndkeep-");
-        let (content, path) = named.map_err(|error| disk_error(&std::env::temp_dir(), error))?.into_parts();
+        let (content, path) = named.map_err(in_temporary_folder)?.into_parts();
         let mut file = Self { id: 0, dimension: 0, content };
         let (place, dimension) = (terminated(path.as_os_str().as_bytes())?, terminated(dimension)?);
         // SAFETY: the strings are terminated, and the results point to numbers that outlive the calls.

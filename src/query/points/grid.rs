@@ -3,6 +3,8 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
+use ndkeep_decode::dataset::SOURCE_FILE;
+
 use super::{Content, Points};
 use crate::error::{Error, Result};
 use crate::table::{Outline, Portion, Shapes};
@@ -193,12 +195,12 @@ impl<'a> Grids<'a> {
             self.describe(widest),
             self.describe(stray)
         );
-        self.refusal(
-            row,
-            stray.variable,
-            &cause,
-            "ask for them one at a time, or join `points('A')` with `points('B')`",
-        )
+        let is_mistakable = [widest, stray].iter().any(|each| self.points.variables[each.variable].name == SOURCE_FILE);
+        let hint = match is_mistakable {
+            true => "in this table source_file is a variable, and the file's name is source_file_",
+            false => "ask for them one at a time, or join `points('A')` with `points('B')`",
+        };
+        self.refusal(row, stray.variable, &cause, hint)
     }
 
     fn misfit(&self, row: usize, widest: &Present, stray: &Present) -> Error {

@@ -61,6 +61,8 @@ impl Engine {
         *reserved = (*reserved).min(memory_bytes / (4 * cores()));
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(Arc::new(FairSpillPool::new(memory_bytes)));
         let session = dialect::session(config, runtime.build_arc()?);
+        // With this rule, `GROUP BY` a constant makes a group even where there is no row.
+        session.remove_optimizer_rule("eliminate_group_by_constant");
         Ok(Self { session, text: text.clone(), memory_bytes, keeps_table_order: false })
     }
 

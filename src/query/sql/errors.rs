@@ -12,6 +12,8 @@ use crate::query::text::Text;
 const TYPES_HINT: &str = "compare numbers with numbers, text with 'text', and times with '2026-07-01 12:00'; \
                           CAST changes a type, and TRY_CAST gives null where it cannot";
 
+const NAMES_HINT: &str = "give the columns names of their own with AS";
+
 /// An error from before any row was read, which is the statement's fault.
 pub fn of_planning(error: DataFusionError, text: &Text, known_names: &[String]) -> Error {
     let diagnostic = error.diagnostic();
@@ -25,8 +27,11 @@ pub fn of_planning(error: DataFusionError, text: &Text, known_names: &[String]) 
                 let error = Error::usage(format!("several relations have a column `{}`", field.name));
                 return text.at_name(error.hint("put its relation's name or alias in front, with a dot"), &field.name);
             }
-            other => Error::usage(other).hint("give the columns names of their own with AS"),
+            other => Error::usage(other).hint(NAMES_HINT),
         },
+        cause if cause.message().starts_with("Projections require unique") => {
+            Error::usage(in_short(&cause.message()).0).hint(NAMES_HINT)
+        }
         cause => {
             let (message, suggestion) = in_short(&cause.message());
             let help = diagnostic.and_then(|diagnostic| Some(diagnostic.helps.first()?.message.clone()));
@@ -59,10 +64,7 @@ fn unknown_name(wrong: &Column, in_reach: &[Column], text: &Text, known_names: &
         None => (wrong.name.as_str(), None),
     };
     let error = match (known_names.iter().any(|known| known == name), part) {
-        (true, Some(part)) if PARTS.contains(&part) => Error::usage(format!("a point has no `{name}.{part}`"))
-            .hint("ask `datasets` for that; in `points`, a variable is one value"),
-        (true, Some(part)) => Error::usage(format!("a point has no `{name}.{part}`"))
-            .hint("name variables directly, as in TEMP > 10, and put a name with a dot in double quotes"),
+        (true, Some(part)) => part_of_point(name, part),
         (true, None) => Error::usage(format!("`{name}` is not among the columns here"))
             .hint("select it in the subquery or, if it is of an outer query, put its relation's name in front"),
         (false, _) => {
@@ -73,6 +75,14 @@ fn unknown_name(wrong: &Column, in_reach: &[Column], text: &Text, known_names: &
         }
     };
     text.at_name(error, name)
+}
+
+/// The error for a dot after a variable of `points`.
+pub fn part_of_point(name: &str, part: &str) -> Error {
+    Error::usage(format!("a point has no `{name}.{part}`")).hint(match PARTS.contains(&part) {
+        true => "ask `datasets` for that; in `points`, a variable is one value",
+        false => "name variables directly, as in TEMP > 10, and put a name with a dot in double quotes",
+    })
 }
 
 /// An error while the rows were computed.

@@ -13,12 +13,11 @@ mod parse;
 mod relations;
 mod scan;
 mod stars;
+mod titles;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Schema};
-use datafusion::sql::sqlparser::ast::{self, Expr, SelectItem, SetExpr};
 use engine::Engine;
 pub use parameters::Parameter;
 use relations::Relations;
@@ -45,7 +44,7 @@ impl Statement {
     pub fn run(&self, snapshot: &Snapshot) -> Result<Answer> {
         let text = Arc::new(Text::new("query", &self.text));
         let mut statement = parse::statement(&text, parameters::fill_in(&text, &self.parameters)?)?;
-        let titles = titles(&statement);
+        let titles = titles::find(&mut statement);
         let uses = names::find_uses(&mut statement, &text)?;
         let mut relations = Relations::new(&Scan::new(snapshot, &Query::default())?, &text)?;
         let named = relations.variables_named(&uses);
@@ -56,43 +55,9 @@ impl Statement {
         stars::hide(&mut statement, &relations.not_in_star);
 
         let running = engine.start(statement, relations.known_names())?;
-        let schema = Arc::new(titled(&running.schema, &titles));
+        let schema = Arc::new(titles::apply(&running.schema, &titles));
         let mut answer = Answer::start(schema, running.batches)?;
         answer.units = relations.units;
         Ok(answer)
     }
-}
-
-/// The text of each selected expression that has no name. DataFusion's own names for them are hard to read.
-fn titles(statement: &ast::Statement) -> Vec<Option<String>> {
-    let ast::Statement::Query(query) = statement else { return Vec::new() };
-    let mut body = &*query.body;
-    let items = loop {
-        match body {
-            SetExpr::SetOperation { left, .. } => body = left,
-            SetExpr::Query(inner) => body = &inner.body,
-            SetExpr::Select(select) => break &select.projection,
-            _ => return Vec::new(),
-        }
-    };
-    let title = |item: &SelectItem| match item {
-        SelectItem::UnnamedExpr(Expr::Identifier(_)) | SelectItem::ExprWithAlias { .. } => Some(None),
-        SelectItem::UnnamedExpr(expr) => Some(Some(expr.to_string())),
-        _ => None,
-    };
-    // After a `*`, the items no longer line up with the columns.
-    items.iter().map_while(title).collect()
-}
-
-/// Gives each column its title, and a name that no other has.
-fn titled(schema: &Schema, titles: &[Option<String>]) -> Schema {
-    let mut taken = rustc_hash::FxHashSet::default();
-    let field = |(position, field): (usize, &Arc<Field>)| {
-        let is_computed = field.name().contains(['(', '[', ' ']);
-        let title = titles.get(position).and_then(Option::as_ref).filter(|_| is_computed).unwrap_or(field.name());
-        let candidates = std::iter::once(title.clone()).chain((2..).map(|number| format!("{title}_{number}")));
-        let name = candidates.into_iter().find(|name| taken.insert(name.clone())).expect("there is no last number");
-        field.as_ref().clone().with_name(name)
-    };
-    Schema::new(schema.fields().iter().enumerate().map(field).collect::<Vec<_>>())
 }

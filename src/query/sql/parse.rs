@@ -23,6 +23,9 @@ pub fn statement(text: &Text, tokens: Vec<TokenWithSpan>) -> Result<Statement> {
     use Keyword::{EXPLAIN, FROM, NoKeyword, SELECT, VALUES, WITH};
     let mut parser = Parser::new(&GenericDialect).with_tokens_with_locations(tokens);
     let first = parser.peek_token();
+    if first.token == Token::EOF {
+        return Err(text.about(Error::usage("it is empty").hint("try SELECT source_file FROM datasets")));
+    }
     if matches!(&first.token, Token::Word(word) if ![SELECT, WITH, VALUES, FROM, EXPLAIN, NoKeyword].contains(&word.keyword))
     {
         return Err(text.at(only_reads(), first.span.start));
@@ -52,8 +55,8 @@ pub fn condition(text: &Text, tokens: Vec<TokenWithSpan>) -> Result<Expr> {
     Ok(condition)
 }
 
-const SYNTAX_HINT: &str = "look for a missing comma, bracket or word; text takes single quotes, and a name with \
-                           special characters takes double quotes";
+const SYNTAX_HINT: &str = "look for a missing comma, bracket or word; text takes single quotes, and a name takes \
+                           double quotes if it has special characters or is a word of SQL";
 
 fn require_end(text: &Text, parser: &Parser, what: &str) -> Result<()> {
     match parser.peek_token() {

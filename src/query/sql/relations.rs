@@ -7,6 +7,7 @@ use datafusion::catalog::TableProvider;
 use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxHashMap;
 
+use super::errors;
 use super::names::{Relation, Use};
 use crate::error::{Error, Result};
 use crate::query::columns::{OwnColumn, Units, Variable};
@@ -143,6 +144,9 @@ impl Relations {
             let own = OwnColumn::called(&self.snapshot, name);
             if Variable::exists(&self.snapshot, name) {
                 if wanted.is_bare() {
+                    if let Some(part) = wanted.parts.keys().next().filter(|_| !each.handed_on.contains(name)) {
+                        return Err(self.text.at_name(errors::part_of_point(name, part), name));
+                    }
                     self.add_variable(points, name)?;
                 }
                 continue;

@@ -162,8 +162,13 @@ impl Portion {
     pub fn bounds(&self, column: &Column) -> Result<[ArrayRef; 2]> {
         let stats_column = names::of_stats(&column.field);
         let stats = self.snapshot.project(|path| path[0] == stats_column);
-        if !stats.within([self.fragment()]).is_empty() {
-            let batch = self.take(&stats)?;
+        let batch = self.take(&stats)?;
+        let with_stats = batch.columns().first().map_or(0, |stats| stats.len() - stats.null_count());
+        // Another writer may have stored values without their stats.
+        if with_stats == self.len()
+            || with_stats > 0
+                && with_stats == self.snapshot.presence(self.fragment(), column, &self.rows)?.count_set_bits()
+        {
             let bound = |name: &str| {
                 let stored = array_at(&batch, &[stats_column.clone(), name.into()])?;
                 decode::plain(&stored.expect("projected"))

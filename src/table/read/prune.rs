@@ -15,7 +15,7 @@ use super::projection::Projection;
 use super::snapshot::{BatchLimits, Snapshot};
 use super::{decode, sql};
 use crate::error::{Error, Result};
-use crate::table::layout::names::{DIM_SIZES, VALUES};
+use crate::table::layout::names::VALUES;
 use crate::table::layout::{Column, Layout, names};
 
 /// A condition, reduced to what stats can answer.
@@ -65,23 +65,16 @@ impl Pruner {
 
     pub(super) fn of(snapshot: &Snapshot, condition: Condition) -> Self {
         let mut needed = Vec::new();
-        condition.collect_columns(&mut needed);
-        let projection = snapshot.project(|path| {
-            needed.iter().any(|name| name == path[0]) && (!names::is_variable(path[0]) || path[1] == DIM_SIZES)
-        });
+        condition.collect_stats(&mut needed);
+        let projection = snapshot.project(|path| needed.iter().any(|name| name == path[0]));
         Self { condition, projection }
     }
 
     /// Gives those of a fragment's rows that may match.
     pub(super) fn apply(&self, snapshot: &Snapshot, fragment: &Fragment, rows: &[u32]) -> Result<Vec<u32>> {
-        let has_column = |name: &str| {
-            let columns = snapshot.dataset.schema().fields.iter().filter(|field| field.name == name);
-            let mut leaves = columns.flat_map(|column| column.child(DIM_SIZES)).flat_map(|list| &list.children);
-            leaves.any(|leaf| fragment.files.iter().any(|file| file.fields.contains(&leaf.id)))
-        };
         let mut kept = Vec::new();
         snapshot.read_stored(fragment, &self.projection, rows, BatchLimits::default(), |rows, batch| {
-            let may_match = self.condition.may_match(&batch, &has_column)?;
+            let may_match = self.condition.may_match(&batch, &|column| snapshot.presence(fragment, column, rows))?;
             kept.extend(may_match.set_indices().map(|index| rows[index]));
             Ok(())
         })?;
@@ -154,40 +147,45 @@ impl Condition {
         Self::Any(columns.into_iter().map(condition).collect())
     }
 
-    fn collect_columns(&self, into: &mut Vec<String>) {
+    fn collect_stats(&self, into: &mut Vec<String>) {
         match self {
-            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.collect_columns(into)),
+            Self::All(parts) | Self::Any(parts) => parts.iter().for_each(|part| part.collect_stats(into)),
             Self::Within(column, _) => into.push(names::of_stats(&column.field)),
-            Self::Present(column) => into.push(column.field.clone()),
+            Self::Present(_) => {}
         }
     }
 
-    /// Says for each row whether its stats leave a match possible. `has_column` asks the batch's fragment.
-    fn may_match(&self, batch: &RecordBatch, has_column: &impl Fn(&str) -> bool) -> Result<BooleanBuffer> {
+    /// Says for each row whether its stats leave a match possible. `presence` reads which rows have a column.
+    fn may_match(
+        &self,
+        batch: &RecordBatch,
+        presence: &impl Fn(&Column) -> Result<BooleanBuffer>,
+    ) -> Result<BooleanBuffer> {
         let everywhere = |answer| BooleanBuffer::collect_bool(batch.num_rows(), |_| answer);
         match self {
             Self::All(parts) => {
-                parts.iter().try_fold(everywhere(true), |all, part| Ok(&all & &part.may_match(batch, has_column)?))
+                parts.iter().try_fold(everywhere(true), |all, part| Ok(&all & &part.may_match(batch, presence)?))
             }
             Self::Any(parts) => {
-                parts.iter().try_fold(everywhere(false), |any, part| Ok(&any | &part.may_match(batch, has_column)?))
+                parts.iter().try_fold(everywhere(false), |any, part| Ok(&any | &part.may_match(batch, presence)?))
             }
-            Self::Present(column) => Ok(match batch.column_by_name(&column.field) {
-                Some(found) => BooleanBuffer::collect_bool(found.len(), |row| found.is_valid(row)),
-                None => everywhere(false),
-            }),
+            Self::Present(column) => presence(column),
+            // Another writer may have stored values without their stats.
             Self::Within(column, intervals) => {
                 let Some(stats) = batch.column_by_name(&names::of_stats(&column.field)) else {
-                    // Another writer may have stored the values without their stats.
-                    return Ok(everywhere(has_column(&column.field)));
+                    return presence(column);
                 };
                 let least = Bounds::of(stats.as_struct().column(0))?;
                 let greatest = Bounds::of(stats.as_struct().column(1))?;
+                let is_present = if stats.null_count() > 0 { presence(column)? } else { everywhere(true) };
                 Ok(BooleanBuffer::collect_bool(stats.len(), |row| {
                     let overlaps = |[low, high]: &Interval| {
                         greatest.reaches(row, low, Ordering::Greater) && least.reaches(row, high, Ordering::Less)
                     };
-                    stats.is_valid(row) && least.values.is_valid(row) && intervals.iter().any(overlaps)
+                    match stats.is_valid(row) {
+                        true => least.values.is_valid(row) && intervals.iter().any(overlaps),
+                        false => is_present.value(row),
+                    }
                 }))
             }
         }
@@ -296,7 +294,7 @@ mod tests {
         let mut layout = Layout::default();
         layout.columns.push("x", column);
         let condition = Condition::of(&sql::parse(text, |_| false)?, &layout)?;
-        Ok(condition.may_match(&batch, &|_| true)?.value(0))
+        Ok(condition.may_match(&batch, &|_| Ok(BooleanBuffer::new_set(1)))?.value(0))
     }
 
     #[test]

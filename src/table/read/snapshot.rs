@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{AsArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::Schema;
 use futures::{StreamExt, TryStreamExt};
 use lance::Dataset;
@@ -17,7 +18,7 @@ use crate::storage::ReadFault;
 use crate::table::layout;
 use crate::table::layout::casting::Span;
 use crate::table::layout::conform::conform;
-use crate::table::layout::names::VALUES;
+use crate::table::layout::names::{DIM_SIZES, VALUES};
 use crate::table::layout::records::{Records, TableFile};
 use crate::table::layout::schema::SchemaChange;
 use crate::table::layout::{Column, Layout, REPAIR_HINT, names, records, schema, stats};
@@ -272,6 +273,15 @@ impl Snapshot {
         let config = FragReadConfig::default().with_ignore_deletions(true);
         let reader = self.reader_of(fragment).open(&stored.fields, config).await?;
         reader.read_ranges(ranges, rows.len() as u32).await?.buffered(1).try_collect().await
+    }
+
+    /// Says for each of these rows whether it has a column's variable.
+    pub(super) fn presence(&self, fragment: &Fragment, column: &Column, rows: &[u32]) -> Result<BooleanBuffer> {
+        let sizes = self.project(|path| path.starts_with(&[&column.field, DIM_SIZES])).within([fragment]);
+        Ok(match self.take(fragment, &sizes, rows)?.columns().first() {
+            Some(found) => BooleanBuffer::collect_bool(rows.len(), |row| found.is_valid(row)),
+            None => BooleanBuffer::new_unset(rows.len()),
+        })
     }
 
     /// The span of a column of integers, stretched to hold zero.
