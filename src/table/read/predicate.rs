@@ -98,7 +98,7 @@ fn plan(text: &str, inputs: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
 
 /// Shortens DataFusion's way of naming a list type.
 fn planning_error(message: &str) -> Error {
-    let list = regex::Regex::new(r"List\(Field \{ data_type: (\w+)(?:[^{}]|\{[^}]*\})*\}\)").expect("valid");
+    let list = regex::Regex::new(r"List\((?:non-null )?(\w+(?:\([^()]*\))?)[^()]*\)").expect("valid");
     Error::usage(list.replace_all(message, "a list of $1").replace("Invalid user input: ", "")).hint(
         "compare numbers with numbers and text with 'text'; `values` is a list, so use values[1] or array_max(values)",
     )
