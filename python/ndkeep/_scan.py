@@ -62,8 +62,11 @@ def read_stream(process: Process, with_warnings: bool = False) -> pa.RecordBatch
 
     try:
         stream = pa.ipc.open_stream(process.output)
-    except pa.ArrowInvalid:
-        with process:
-            process.finish()
-        raise
-    return pa.RecordBatchReader.from_batches(stream.schema, batches())
+    except pa.ArrowInvalid as unreadable:
+        failure = unreadable
+    else:
+        return pa.RecordBatchReader.from_batches(stream.schema, batches())
+    # Out here, the command's own error is not shown as a consequence of Arrow's.
+    with process:
+        process.finish()
+    raise failure

@@ -25,6 +25,9 @@ impl Text {
             self.at(Error::usage(error.message).hint("close each quote, and double one within text"), error.location)
         })?;
         sql::refuse_index_zero(&tokens).map_err(|error| self.about(error))?;
+        if let Some(caret) = tokens.iter().find(|token| token.token == Token::Caret) {
+            return Err(self.at(sql::no_caret(), caret.span.start));
+        }
         sql::refuse_too_many_operators(&tokens).map_err(|error| self.about(error))?;
         Ok(tokens)
     }
@@ -52,12 +55,20 @@ impl Text {
 
     /// Points an error at the first use of a name, if there is any.
     pub fn at_name(&self, error: Error, name: &str) -> Error {
-        let is_name = |token: &TokenWithSpan| match &token.token {
+        self.at_first(error, |token| match token {
             Token::Word(word) => word.value == name,
             Token::SingleQuotedString(text) => text == name,
             _ => false,
-        };
-        match self.tokens().unwrap_or_default().into_iter().find(is_name) {
+        })
+    }
+
+    /// The same for a keyword or a function, in any letter case.
+    pub fn at_word(&self, error: Error, word: &str) -> Error {
+        self.at_first(error, |token| matches!(token, Token::Word(found) if found.value.eq_ignore_ascii_case(word)))
+    }
+
+    fn at_first(&self, error: Error, is_meant: impl Fn(&Token) -> bool) -> Error {
+        match self.tokens().unwrap_or_default().into_iter().find(|token| is_meant(&token.token)) {
             Some(token) => self.at(error, token.span.start),
             None => self.about(error),
         }

@@ -73,7 +73,8 @@ def test_grids_broadcast_and_strangers_do_not():
 def test_a_variable_wins_a_name():
     write(profile(source=7, attrs=8, source_file=9), "in/a.nc")
     query = "SELECT source, attrs, source_file, source_.path, attrs_.station, source_file_ FROM points"
-    assert ask(load(), query) == [(7, 8, 9, "in/a.nc", "S0", "a.nc")]
+    with pytest.warns(ndkeep.NdkeepWarning, match="the file's name is source_file_"):
+        assert ask(load(), query) == [(7, 8, 9, "in/a.nc", "S0", "a.nc")]
 
 
 def test_numbers_compare_as_they_print():
@@ -85,6 +86,25 @@ def test_numbers_compare_as_they_print():
     assert ask(table, "SELECT n FROM points WHERE x IN (55.1, 0)") == [(0,), (1,), (2,)]
     assert ask(table, "SELECT round(x), count(*) FROM points WHERE x < 1 GROUP BY 1") == [(0, 3)]
     assert ask(table, "SELECT n FROM points WHERE QC = 4") == [(2,)]
+
+
+def test_arithmetic_neither_wraps_nor_makes_nan():
+    small = np.array([200, 1, 0], "u1")
+    write(xr.Dataset({"u": ("n", small), "x": ("n", np.array([-99.9, 4, np.nan], "f4"))}), "in/a.nc")
+    table = load()
+    assert ask(table, "SELECT u + u, u * u, -u, u - u - u FROM points LIMIT 1") == [(400, 40_000, -200, -200)]
+    assert ask(table, "SELECT max(a) FROM (SELECT u * u AS a FROM points UNION ALL SELECT 1)") == [(40_000,)]
+    assert ask(table, "SELECT avg(sqrt(x)), count(x / x), count(u / (u * 1.0)) FROM points") == [(2, 2, 2)]
+    assert ask(table, "SELECT n FROM points WHERE ln(x) < 0") == []
+    assert ask(table, "SELECT n, nanvl(x, 7) FROM points WHERE isnan(x)") == [(2, 7)]
+    assert ask(table, "SELECT avg(nullif(x, -99.9)) FROM points") == [(4,)]
+    assert ask(table, "SELECT n FROM points WHERE coalesce(x, -99.9) = -99.9") == [(0,), (2,)]
+    assert ask(table, "SELECT (u XOR 1) FROM points") == [(201,), (0,), (1,)]
+
+
+def test_columns_are_named_as_they_were_written(table):
+    answer = table.sql("SELECT TIME, TIME::date, TIME, attrs.station, LATITUDE + 1 FROM points").to_pandas()
+    assert list(answer) == ["TIME", "TIME::DATE", "TIME_2", "attrs.station", "LATITUDE + 1"]
 
 
 def test_siblings_that_are_not_all_numbers_are_named_by_type():
@@ -110,6 +130,15 @@ def test_siblings_that_are_not_all_numbers_are_named_by_type():
         ("SELECT max(date_bin(INTERVAL '2 days', TIME, '2026-06-01')) FROM points", (datetime.datetime(2026, 6, 5),)),
         ("SELECT sqrt(LONGITUDE), power(LONGITUDE, 2), round(cos(radians(60)), 3) FROM points LIMIT 1", (2, 16, 0.5)),
         ("SELECT depth, count(TEMP) FROM points GROUP BY ROLLUP (depth) ORDER BY 2 DESC LIMIT 1", (None, 25)),
+        ("SELECT depth, count(TEMP) AS TEMP FROM points GROUP BY 1 ORDER BY min(TEMP) DESC LIMIT 1", (50, 1)),
+        ("SELECT count(*) AS TEMP FROM points GROUP BY source_file HAVING max(TEMP) > 5", (4,)),
+        ("WITH a AS (SELECT * FROM points), b AS (SELECT max(TEMP) AS m FROM a) SELECT m AS TEMP FROM b", (5.3,)),
+        ("SELECT max(source_file) FROM ((SELECT * FROM (SELECT * FROM points('TEMP'))))", ("05.nc",)),
+        ("SELECT max(TEMP) FROM (SELECT *, 1 AS TEMP FROM points('TIME'))", (1,)),
+        (
+            "SELECT any_value(LONGITUDE), to_timestamp(avg(to_unixtime(TIME))) IS NULL FROM points WHERE LATITUDE = 50",
+            (4, False),
+        ),
         ("SELECT count(*) FROM points WHERE TEMP > (SELECT max(TEMP.min) FROM datasets)", (3,)),
         ("SELECT count(*) FROM points('TEMP') JOIN datasets d USING (source_file) WHERE d.TEMP.max > 5", (4,)),
         ("WITH RECURSIVE r AS (SELECT 1 AS n UNION ALL SELECT n + 1 FROM r WHERE n < 4) SELECT sum(n) FROM r", (10,)),
@@ -183,6 +212,22 @@ def test_parameters_are_values_and_never_sql(table):
         ("SELECT TEMP FROM points WHERE TIME > 'soon'", ["soon"]),
         ("SELECT TEMP FROM points WHERE TEMP > $least", ["query:1:38", "--param"]),
         ("SELECT 'unfinished", ["query:1:8"]),
+        ("SELECT TEMP^2 FROM points", ["query:1:12", "power("]),
+        ("SELECT TEMP FROM points except all SELECT 1", ["query:1:25", "EXCEPT ALL"]),
+        ("SELECT TEMP FROM points TABLESAMPLE (10 PERCENT)", ["query:1:25", "random()"]),
+        ("SELECT avg(TIME) FROM points", ["query:1:8", "to_unixtime"]),
+        ("SELECT sum(TEMP > 1) FROM points", ["query:1:8", "FILTER"]),
+        ("SELECT floor(TIME) FROM points", ["query:1:8", "floor does not take (Timestamp"]),
+        ("SELECT year(TIME) FROM points", ["query:1:8", "extract(year"]),
+        ("SELECT TEMP, station FROM points", ["query:1:14", "`attrs.station`"]),
+        ("SELECT 1 FROM datasets WHERE TEMP > 5", ["TEMP.max"]),
+        ("SELECT 1 FROM points WHERE depth > '2010-01-01'", ["model calendar"]),
+        ("SELECT 1 FROM points WHERE avg(TEMP) > 1", ["query:1:22", "HAVING"]),
+        ("SELECT TEMP IN (SELECT 1) FROM points", ["write a join"]),
+        ("SELECT max(avg(TEMP)) FROM points", ["subquery"]),
+        ("SELECT TEMP FROM points ORDER BY 3", ["query:1:25", "from 1"]),
+        ("SELECT TEMP FROM points FETCH FIRST 2 ROWS ONLY", ["query:1:25", "LIMIT"]),
+        ("SELECT 1 FROM (SELECT TEMP, TEMP FROM points)", ["with AS"]),
         ("", ["empty"]),
         ("SELECT " + "(" * 500 + "1" + ")" * 500, ["deep"]),
         ("SELECT 1" + " + 1" * 5000, ["2000"]),

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import resource
 import signal
 import subprocess
 import time
@@ -130,10 +129,9 @@ def test_an_output_that_fails_halfway_leaves_nothing(many_points, extension):
     output = f"--output=out/a.{extension}"
     cli("sql", "t.lance", "SELECT 1 / (x - 299999) AS y FROM points", output, code=1)
 
-    def fill_disk():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))
-
-    assert "hint: " in cli("sql", "t.lance", many_points, output, code=1, preexec_fn=fill_disk).stderr
+    command = ["prlimit", "--fsize=50000", EXECUTABLE, "sql", "t.lance", many_points, output]
+    on_full_disk = subprocess.run(command, capture_output=True, text=True)
+    assert on_full_disk.returncode == 1 and "free space" in on_full_disk.stderr
     assert os.listdir("out") == []
 
 

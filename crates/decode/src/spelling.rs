@@ -6,8 +6,9 @@ pub fn nearest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Opt
     let distance = |name: &str| strsim::damerau_levenshtein(&wrong, &name.to_lowercase());
     let near = |name: &&str| {
         let lower = name.to_lowercase();
-        distance(name) <= (name.len() / 3).max(1) + 1
-            || wrong.len() > 2 && (lower.contains(&wrong) || wrong.contains(&lower))
+        // A name of one or two letters is near almost anything.
+        distance(name) <= ((name.len() / 3).max(1) + 1).min(name.len().max(wrong.len()).saturating_sub(1))
+            || wrong.len().min(name.len()) > 2 && (lower.contains(&wrong) || wrong.contains(&lower))
     };
     known.into_iter().filter(|_| wrong.len() <= 256).filter(near).min_by_key(|name| distance(name))
 }

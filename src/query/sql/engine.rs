@@ -11,6 +11,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::execution::context::SQLOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
+use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::ast::Statement;
@@ -63,6 +64,8 @@ impl Engine {
         let session = dialect::session(config, runtime.build_arc()?);
         // With this rule, `GROUP BY` a constant makes a group even where there is no row.
         session.remove_optimizer_rule("eliminate_group_by_constant");
+        // DataFusion's hints recommend this function, which it lacks.
+        session.register_udaf(first_value_udaf().as_ref().clone().with_aliases(["any_value"]));
         Ok(Self { session, text: text.clone(), memory_bytes, keeps_table_order: false })
     }
 

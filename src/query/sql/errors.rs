@@ -5,18 +5,15 @@ use datafusion::common::{Column, SchemaError};
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::tokenizer::Location;
 
+use super::complaints::{self, NAMES_HINT, TYPES_HINT};
 use crate::error::Error;
 use crate::query::datasets::PARTS;
 use crate::query::text::Text;
 
-const TYPES_HINT: &str = "compare numbers with numbers, text with 'text', and times with '2026-07-01 12:00'; \
-                          CAST changes a type, and TRY_CAST gives null where it cannot";
-
-const NAMES_HINT: &str = "give the columns names of their own with AS";
-
 /// An error from before any row was read, which is the statement's fault.
 pub fn of_planning(error: DataFusionError, text: &Text, known_names: &[String]) -> Error {
     let diagnostic = error.diagnostic();
+    let span = diagnostic.and_then(|diagnostic| diagnostic.span);
     let own = match error.find_root() {
         DataFusionError::External(cause) if cause.is::<Error>() => return Error::from(error),
         DataFusionError::SchemaError(cause, _) => match &**cause {
@@ -29,26 +26,19 @@ pub fn of_planning(error: DataFusionError, text: &Text, known_names: &[String]) 
             }
             other => Error::usage(other).hint(NAMES_HINT),
         },
-        cause if cause.message().starts_with("Projections require unique") => {
-            Error::usage(in_short(&cause.message()).0).hint(NAMES_HINT)
-        }
         cause => {
-            let (message, suggestion) = in_short(&cause.message());
             let help = diagnostic.and_then(|diagnostic| Some(diagnostic.helps.first()?.message.clone()));
-            Error::usage(message).hint(suggestion.or(help).unwrap_or_else(|| TYPES_HINT.into()))
+            let (error, word) = complaints::reword(&cause.message(), help);
+            if let Some(word) = word.filter(|_| span.is_none()) {
+                return text.at_word(error, &word);
+            }
+            error
         }
     };
-    match diagnostic.and_then(|diagnostic| diagnostic.span) {
+    match span {
         Some(span) => text.at(own, Location::new(span.start.line, span.start.column)),
         None => text.about(own),
     }
-}
-
-/// The first line of a message, and its suggestion if it has one. The rest lists signatures or asks for a bug report.
-fn in_short(message: &str) -> (String, Option<String>) {
-    let mut lines = message.lines();
-    let first = lines.next().unwrap_or_default().trim_end_matches('.').into();
-    (first, lines.find_map(|line| Some(format!("did you mean {}", line.strip_prefix("Did you mean ")?))))
 }
 
 fn unknown_name(wrong: &Column, in_reach: &[Column], text: &Text, known_names: &[String]) -> Error {
@@ -66,11 +56,11 @@ fn unknown_name(wrong: &Column, in_reach: &[Column], text: &Text, known_names: &
     let error = match (known_names.iter().any(|known| known == name), part) {
         (true, Some(part)) => part_of_point(name, part),
         (true, None) => Error::usage(format!("`{name}` is not among the columns here"))
-            .hint("select it in the subquery or, if it is of an outer query, put its relation's name in front"),
+            .hint("select it in the subquery, put an outer query's alias in front, or quote it if it is a word of SQL"),
         (false, _) => {
             let names = in_reach.iter().map(|column| &column.name).chain(known_names).map(String::as_str);
             Error::usage(format!("there is no variable or column `{name}`"))
-                .hint("`ndkeep info` lists the variables; text goes in single quotes")
+                .hint("`ndkeep info` lists the variables; text goes in single quotes; WHERE cannot use an alias")
                 .suggest(name, names.filter(|name| !name.starts_with('\0')))
         }
     };

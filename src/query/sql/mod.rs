@@ -1,15 +1,18 @@
 //! From the text of a statement to its answer.
 //!
-//! `parse` makes a tree of it, with the `parameters` filled in. `names` finds what it uses of each relation, and
-//! `relations` makes those with just that. The `engine` plans and runs it, after we have mended its `meaning`.
-//! `errors` puts DataFusion's complaints in our words. `scan` does all this for the points of a scan.
+//! `parse` makes a tree of it, with the `parameters` filled in, and clear of `pitfalls`. `names` finds what it uses of
+//! each relation, and `relations` makes those with just that. The `engine` plans and runs it, after we have mended its
+//! `meaning`. `errors` puts DataFusion's complaints in our words. `scan` does all this for the points of a scan.
 
+mod complaints;
 mod engine;
 mod errors;
+mod lineage;
 mod meaning;
 mod names;
 mod parameters;
 mod parse;
+mod pitfalls;
 mod relations;
 mod scan;
 mod stars;
@@ -19,11 +22,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use engine::Engine;
+use ndkeep_decode::dataset::SOURCE_FILE;
+use ndkeep_decode::warning::{Warning, WarningKind};
 pub use parameters::Parameter;
 use relations::Relations;
 pub use scan::points_of;
 
 use super::answer::Answer;
+use super::columns::Variable;
 use super::text::Text;
 use crate::error::Result;
 use crate::table::{Query, Scan, Snapshot};
@@ -45,6 +51,7 @@ impl Statement {
         let text = Arc::new(Text::new("query", &self.text));
         let mut statement = parse::statement(&text, parameters::fill_in(&text, &self.parameters)?)?;
         let titles = titles::find(&mut statement);
+        pitfalls::avoid(&mut statement, &text)?;
         let uses = names::find_uses(&mut statement, &text)?;
         let mut relations = Relations::new(&Scan::new(snapshot, &Query::default())?, &text)?;
         let named = relations.variables_named(&uses);
@@ -58,6 +65,12 @@ impl Statement {
         let schema = Arc::new(titles::apply(&running.schema, &titles));
         let mut answer = Answer::start(schema, running.batches)?;
         answer.units = relations.units;
+        if Variable::exists(snapshot, SOURCE_FILE)
+            && uses.iter().any(|each| each.wanted.parts.contains_key(SOURCE_FILE))
+        {
+            let message = format!("in this table {SOURCE_FILE} is a variable; the file's name is {SOURCE_FILE}_");
+            answer.warnings.push(Warning::new(WarningKind::ShadowedName, message));
+        }
         Ok(answer)
     }
 }

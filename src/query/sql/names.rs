@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::tokenizer::{Location, Span};
 use rustc_hash::FxHashSet;
 
+use super::lineage::{Lineage, Output, QueryId, Source};
 use super::stars;
 use crate::error::{Error, Result};
 use crate::query::columns::Wanted;
@@ -46,39 +47,36 @@ pub struct Use {
 
 /// Finds the uses, and gives each its own name in the statement.
 pub fn find_uses(statement: &mut Statement, text: &Text) -> Result<Vec<Use>> {
-    let mut finder = Finder {
-        text,
-        uses: Vec::new(),
-        scopes: Vec::new(),
-        indirect: Vec::new(),
-        invented: FxHashSet::default(),
-        last_path: Span::empty(),
-    };
+    let (uses, scopes, indirect, lineage) = Default::default();
+    let mut finder = Finder { text, uses, scopes, indirect, lineage, last_path: Span::empty() };
     if let ControlFlow::Break(error) = VisitMut::visit(statement, &mut finder) {
         return Err(error);
     }
-    let Finder { mut uses, mut indirect, invented, .. } = finder;
-    indirect.retain(|(path, _)| !invented.contains(&path[0]));
+    let Finder { mut uses, indirect, lineage, .. } = finder;
     for each in uses.iter_mut().filter(|each| each.has_star) {
         each.wanted.is_whole = each.relation == Relation::Datasets;
-        for (path, is_whole) in &indirect {
-            each.wanted.add(path, *is_whole);
-            each.handed_on.insert(path[0].clone());
+    }
+    for (query, path, is_whole) in indirect {
+        for position in lineage.origins(query, &path[0]) {
+            uses[position].wanted.add(&path, is_whole);
+            uses[position].handed_on.insert(path[0].clone());
         }
     }
     Ok(uses)
 }
 
 /// What the names in one query or `SELECT` can refer to.
-#[derive(Clone, Default)]
+#[derive(Default)]
 struct Scope {
-    /// What it reads, by alias. A subquery or a `WITH` has no position among the uses.
-    sources: Vec<(String, Option<usize>)>,
+    /// The query, if it is the scope of one.
+    query: Option<QueryId>,
+    /// What it reads, by alias.
+    sources: Vec<(String, Source)>,
     /// The names that only its own `AS` gives.
     aliases: FxHashSet<String>,
     /// The tables of its `WITH` that are defined so far, and those still to come.
-    defined: Vec<String>,
-    undefined: VecDeque<String>,
+    defined: Vec<(String, QueryId)>,
+    undefined: VecDeque<(String, QueryId)>,
     has_one_select: bool,
 }
 
@@ -86,10 +84,9 @@ struct Finder<'a> {
     text: &'a Text,
     uses: Vec<Use>,
     scopes: Vec<Scope>,
-    /// The names that are asked of subqueries, each with whether all of it is needed.
-    indirect: Vec<(Vec<String>, bool)>,
-    /// The aliases of all scopes.
-    invented: FxHashSet<String>,
+    /// The dotted names that are asked of subqueries, each with whether all of it is needed.
+    indirect: Vec<(QueryId, Vec<String>, bool)>,
+    lineage: Lineage,
     last_path: Span,
 }
 
@@ -97,12 +94,15 @@ impl VisitorMut for Finder<'_> {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        let names = query.with.iter().flat_map(|with| &with.cte_tables).map(|table| table.alias.name.value.clone());
-        let undefined: VecDeque<String> = names.collect();
+        let tables = query.with.iter().flat_map(|with| &with.cte_tables);
+        let undefined: VecDeque<_> =
+            tables.map(|table| (table.alias.name.value.clone(), QueryId::of(&table.query))).collect();
         let is_recursive = query.with.as_ref().is_some_and(|with| with.recursive);
         let defined = if is_recursive { undefined.clone().into() } else { Vec::new() };
         let has_one_select = matches!(*query.body, SetExpr::Select(_));
-        self.scopes.push(Scope { defined, undefined, has_one_select, ..Scope::default() });
+        let id = QueryId::of(query);
+        self.lineage.add(id, Output { starred: in_brackets(&query.body), ..Output::default() });
+        self.scopes.push(Scope { query: Some(id), defined, undefined, has_one_select, ..Scope::default() });
         ControlFlow::Continue(())
     }
 
@@ -151,12 +151,18 @@ impl Finder<'_> {
         for tables in &mut select.from {
             self.add_sources(tables, &mut scope)?;
         }
-        for (alias, position) in &scope.sources {
-            if let Some(position) = position {
-                self.uses[*position].has_star = select.projection.iter().any(|item| stars::covers(item, alias));
+        let mut output = Output { named: listed_names(select), starred: Vec::new() };
+        for (alias, source) in &scope.sources {
+            if select.projection.iter().any(|item| stars::covers(item, alias)) {
+                output.starred.push(*source);
+                if let Source::Use(position) = source {
+                    self.uses[*position].has_star = true;
+                }
             }
         }
-        self.invented.extend(scope.aliases.iter().cloned());
+        if let Some(query) = self.scopes.last().and_then(|scope| scope.query) {
+            self.lineage.add(query, output);
+        }
         self.scopes.push(scope);
         Ok(())
     }
@@ -166,17 +172,15 @@ impl Finder<'_> {
         self.add_source(&mut tables.relation, scope)?;
         for join in &mut tables.joins {
             self.add_source(&mut join.relation, scope)?;
-            let ours = scope.sources[first..].iter().filter_map(|(_, position)| *position);
+            let joined = scope.sources[first..].iter().map(|(_, source)| *source);
             match constraint(&join.join_operator) {
                 Some(JoinConstraint::Using(names)) => {
                     for name in names.iter().filter_map(|name| name.0.last()?.as_ident()) {
-                        let path = vec![name.value.clone()];
-                        ours.clone().for_each(|position| self.uses[position].wanted.add(&path, true));
-                        self.indirect.push((path, true));
+                        joined.clone().for_each(|source| self.ask(source, std::slice::from_ref(&name.value), true));
                     }
                 }
                 Some(JoinConstraint::Natural) => {
-                    let Some(position) = ours.clone().next() else { continue };
+                    let Some(position) = joined.clone().find_map(Source::position) else { continue };
                     let error = Error::usage("a NATURAL JOIN does not say which variables it means")
                         .hint("name the columns, as in USING (source_file)");
                     return Err(self.text.at(error, self.uses[position].place));
@@ -191,23 +195,22 @@ impl Finder<'_> {
         let (name, alias, args) = match table {
             TableFactor::Table { name, alias, args, .. } => (name, alias, args),
             TableFactor::NestedJoin { table_with_joins, .. } => return self.add_sources(table_with_joins, scope),
-            TableFactor::Derived { alias: Some(alias), .. } => {
-                scope.sources.push((alias.name.value.clone(), None));
+            TableFactor::Derived { alias, subquery, .. } => {
+                let label = alias.as_ref().map(|alias| alias.name.value.clone()).unwrap_or_default();
+                scope.sources.push((label, Source::Query(QueryId::of(subquery))));
                 return Ok(());
             }
-            _ => {
-                scope.sources.push((String::new(), None));
-                return Ok(());
-            }
+            _ => return Ok(()),
         };
         let Some(written) = name.0.first().and_then(|part| part.as_ident()).cloned() else { return Ok(()) };
         let label = alias.as_ref().map_or(&written.value, |alias| &alias.name.value).clone();
-        let is_defined = args.is_none() && self.scopes.iter().any(|scope| scope.defined.contains(&written.value));
+        let mut defined = self.scopes.iter().rev().flat_map(|scope| &scope.defined);
+        if let Some((_, query)) = defined.find(|(name, _)| args.is_none() && *name == written.value) {
+            scope.sources.push((label, Source::Query(*query)));
+            return Ok(());
+        }
         let relation = match written.value.to_lowercase().as_str() {
-            lower if is_defined || args.is_some() && SERIES.contains(&lower) => {
-                scope.sources.push((label, None));
-                return Ok(());
-            }
+            lower if args.is_some() && SERIES.contains(&lower) => return Ok(()),
             POINTS if name.0.len() == 1 => variables_in(args.take()).map(Relation::Points),
             DATASETS if name.0.len() == 1 && args.is_none() => Ok(Relation::Datasets),
             _ => Err(Error::usage(format!("there is no relation `{name}`"))
@@ -223,7 +226,7 @@ impl Finder<'_> {
         let own_name = format!("{}#{}", written.value, self.uses.len() + 1);
         *name = ObjectName::from(Ident::with_quote('"', &own_name));
         alias.get_or_insert(TableAlias { explicit: true, name: written, columns: Vec::new(), at: None });
-        scope.sources.push((label, Some(self.uses.len())));
+        scope.sources.push((label, Source::Use(self.uses.len())));
         let (wanted, handed_on) = Default::default();
         self.uses.push(Use { relation, name: own_name, place, wanted, has_star: false, handed_on });
         Ok(())
@@ -233,30 +236,51 @@ impl Finder<'_> {
     fn note(&mut self, path: &[String], is_whole: bool) {
         let mut in_reach = self.scopes.iter().rev().flat_map(|scope| &scope.sources);
         let (sources, path) = match in_reach.find(|(alias, _)| path.len() > 1 && *alias == path[0]) {
-            Some((_, position)) => (vec![*position], &path[1..]),
+            Some((_, source)) => (vec![*source], &path[1..]),
             None => (self.sources_for(path), path),
         };
-        for source in sources {
-            match source {
-                Some(position) => self.uses[position].wanted.add(path, is_whole),
-                None => self.indirect.push((path.into(), is_whole)),
-            }
+        sources.into_iter().for_each(|source| self.ask(source, path, is_whole));
+    }
+
+    fn ask(&mut self, source: Source, path: &[String], is_whole: bool) {
+        match source {
+            Source::Use(position) => self.uses[position].wanted.add(path, is_whole),
+            Source::Query(query) => self.indirect.push((query, path.into(), is_whole)),
         }
     }
 
-    fn sources_for(&self, path: &[String]) -> Vec<Option<usize>> {
+    fn sources_for(&self, path: &[String]) -> Vec<Source> {
         let Some(scope) = self.scopes.last().filter(|scope| !scope.aliases.contains(&path[0])) else {
             return Vec::new();
         };
-        let mut sources: Vec<Option<usize>> = scope.sources.iter().map(|(_, position)| *position).collect();
+        let mut sources: Vec<Source> = scope.sources.iter().map(|(_, source)| *source).collect();
         // In a join of both relations, `TEMP.max` is of the datasets and `TEMP` of the points.
         let is_summary = path.get(1).is_some_and(|part| PARTS.contains(&part.as_str()));
         let suits = |position: usize| (self.uses[position].relation == Relation::Datasets) == is_summary;
-        if sources.iter().flatten().any(|&position| suits(position)) {
-            sources.retain(|source| source.is_none_or(suits));
+        if sources.iter().any(|source| source.position().is_some_and(suits)) {
+            sources.retain(|source| source.position().is_none_or(suits));
         }
         sources
     }
+}
+
+/// The queries in brackets that a query's body consists of.
+fn in_brackets(body: &SetExpr) -> Vec<Source> {
+    match body {
+        SetExpr::Query(inner) => vec![Source::Query(QueryId::of(inner))],
+        SetExpr::SetOperation { left, right, .. } => [in_brackets(left), in_brackets(right)].concat(),
+        _ => Vec::new(),
+    }
+}
+
+fn listed_names(select: &Select) -> FxHashSet<String> {
+    let name = |item: &SelectItem| match item {
+        SelectItem::ExprWithAlias { alias: name, .. } | SelectItem::UnnamedExpr(Expr::Identifier(name)) => {
+            Some(name.value.clone())
+        }
+        _ => None,
+    };
+    select.projection.iter().filter_map(name).collect()
 }
 
 /// The aliases of a `SELECT`, without those that it also reads under the same name.

@@ -43,7 +43,7 @@ impl Parameter {
             Self::Null => vec![keyword("NULL")],
             Self::Flag(flag) => vec![keyword(if *flag { "TRUE" } else { "FALSE" })],
             Self::Number(number) => match number.to_string().strip_prefix('-') {
-                Some(digits) => vec![Token::Minus, Token::Number(digits.into(), false)],
+                Some(digits) => vec![Token::LParen, Token::Minus, Token::Number(digits.into(), false), Token::RParen],
                 None => vec![Token::Number(number.to_string(), false)],
             },
             Self::Infinity { is_negative } => {

@@ -61,7 +61,8 @@ impl Relations {
     pub fn known_names(&self) -> Vec<String> {
         let own = OwnColumn::ALL.map(|own| own.name(&self.snapshot));
         let variables = self.snapshot.variables().into_iter().map(String::from);
-        variables.chain(own).chain(self.index_columns.iter().cloned()).collect()
+        let attributes = self.snapshot.global_attributes().into_iter().map(|leaf| format!("attrs.{}", leaf.name));
+        variables.chain(own).chain(attributes).chain(self.index_columns.iter().cloned()).collect()
     }
 
     /// The variables with these names.

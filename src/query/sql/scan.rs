@@ -11,7 +11,7 @@ use ndkeep_decode::warning::{Warning, WarningKind};
 
 use super::engine::Engine;
 use super::relations::Relations;
-use super::{DEFAULT_MEMORY_BYTES, names, parameters, parse, stars};
+use super::{DEFAULT_MEMORY_BYTES, names, parameters, parse, pitfalls, stars};
 use crate::error::{ErrorKind, Result};
 use crate::query::answer::{self, Answer};
 use crate::query::columns::{OwnColumn, Variable, Wanted};
@@ -85,6 +85,7 @@ fn start(scan: &Scan, text: &Arc<Text>, relations: &mut Relations, condition: Op
     let frame = Text::new("points", "SELECT 1 FROM points");
     let mut statement = parse::statement(&frame, frame.tokens()?)?;
     outer_select(&mut statement).selection = condition;
+    pitfalls::avoid(&mut statement, text)?;
     let uses = names::find_uses(&mut statement, text)?;
     let named: IndexSet<String> = scan.variables.iter().cloned().chain(relations.variables_named(&uses)).collect();
     let (outer, subqueries) = uses.split_first().expect("our own statement reads the points");

@@ -15,11 +15,11 @@ fn selected(body: &mut SetExpr) -> &mut [SelectItem] {
     }
 }
 
-/// The text of each selected expression that has no name. One that is selected again is given a name.
+/// The text of each selected expression that has no name. Those whose names would clash are given one.
 pub fn find(statement: &mut Statement) -> Vec<Option<String>> {
     let Statement::Query(query) = statement else { return Vec::new() };
     let items = selected(&mut query.body);
-    name_repeats(items);
+    name_clashes(items);
     let title = |item: &SelectItem| match item {
         SelectItem::UnnamedExpr(Expr::Identifier(_)) | SelectItem::ExprWithAlias { .. } => Some(None),
         SelectItem::UnnamedExpr(expr) => Some(Some(expr.to_string())),
@@ -29,8 +29,8 @@ pub fn find(statement: &mut Statement) -> Vec<Option<String>> {
     items.iter().map_while(title).collect()
 }
 
-/// DataFusion refuses the same expression twice, which two parameters of one value would also be.
-fn name_repeats(items: &mut [SelectItem]) {
+/// DataFusion refuses an expression twice, as two parameters of one value are. It names a cast after its operand.
+fn name_clashes(items: &mut [SelectItem]) {
     let mut seen = FxHashSet::default();
     for item in items {
         let SelectItem::UnnamedExpr(expr) = item else { continue };
@@ -39,7 +39,7 @@ fn name_repeats(items: &mut [SelectItem]) {
             other => other.to_string(),
         };
         let name = unused_name(&text, &mut seen);
-        if name != text {
+        if name != text || matches!(expr, Expr::Cast { .. }) {
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: Ident::with_quote('"', name) };
         }
     }

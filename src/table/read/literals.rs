@@ -8,6 +8,9 @@ use ndkeep_decode::dataset::time;
 
 use super::sql;
 
+/// Each gives one of its arguments.
+const CHOOSING_FUNCTIONS: [&str; 5] = ["nullif", "coalesce", "nvl", "greatest", "least"];
+
 /// Gives literals the type of the values that they are compared with. So `= 55.1` finds the float32 that shows as
 /// 55.1, `'2300-01-01'` need not fit in nanoseconds, and `QC = 1` asks for the text `'1'`.
 pub fn match_literals(expr: Expr, types: &DFSchema) -> datafusion::common::Result<Transformed<Expr>> {
@@ -36,6 +39,11 @@ pub fn match_literals(expr: Expr, types: &DFSchema) -> datafusion::common::Resul
         Expr::Case(Case { expr: Some(subject), .. }) => item_type(subject, true),
         Expr::ScalarFunction(call) if call.name().starts_with("array_has") => {
             call.args.iter().find_map(|argument| item_type(argument, false))
+        }
+        Expr::ScalarFunction(call) if CHOOSING_FUNCTIONS.contains(&call.name()) => {
+            let mut computed = call.args.iter().filter(|argument| argument.as_literal().is_none());
+            let kind = computed.next().and_then(|first| item_type(first, false));
+            kind.filter(|kind| computed.all(|other| item_type(other, false).as_ref() == Some(kind)))
         }
         _ => None,
     };

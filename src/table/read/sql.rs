@@ -54,6 +54,9 @@ pub fn parse(text: &str, is_name: impl Fn(&str) -> bool) -> Result<Expr> {
     refuse_long_text(text)?;
     let tokens = Tokenizer::new(&Backticks, text).tokenize_with_location().map_err(|error| invalid(&error))?;
     refuse_index_zero(&tokens)?;
+    if tokens.iter().any(|token| token.token == Token::Caret) {
+        return Err(no_caret());
+    }
     refuse_quoted_names(&tokens, is_name)?;
     refuse_too_many_operators(&tokens)?;
     let mut parser = Parser::new(&Backticks).with_tokens_with_locations(tokens);
@@ -87,6 +90,11 @@ pub fn refuse_index_zero(tokens: &[TokenWithSpan]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The error for `^`, which DataFusion would take for XOR, even between floats.
+pub fn no_caret() -> Error {
+    Error::usage("`^` is not an operator here").hint("write power(x, 2) for a power, and (x XOR y) for bits")
 }
 
 fn refuse_quoted_names(tokens: &[TokenWithSpan], is_name: impl Fn(&str) -> bool) -> Result<()> {
