@@ -94,21 +94,31 @@ pub struct ReadExec {
 impl ReadExec {
     /// With one partition, the rows come in table order.
     pub fn new(reader: Arc<dyn Reader>, schema: SchemaRef, rows: &[Portion], partitions: usize) -> Self {
-        let mut shares = vec![(0, Vec::new()); partitions];
-        for portion in rows {
-            let (count, portions) = shares.iter_mut().min_by_key(|(count, _)| *count).expect("there is a partition");
-            *count += portion.len();
-            portions.push(portion.clone());
-        }
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        let shares = shares.into_iter().map(|(_, portions)| portions).collect();
-        Self { reader, shares, tally: Arc::default(), properties: Arc::new(properties) }
+        Self { reader, shares: deal(rows, partitions), tally: Arc::default(), properties: Arc::new(properties) }
     }
+}
+
+/// Gives each partition the same number of rows, from all over the table. It cuts a portion only to even them out.
+fn deal(rows: &[Portion], partitions: usize) -> Vec<Vec<Portion>> {
+    let fair = rows.iter().map(Portion::len).sum::<usize>().div_ceil(partitions);
+    let mut shares = vec![(0, Vec::new()); partitions];
+    for portion in rows {
+        let mut start = 0;
+        while start < portion.len() {
+            let (count, share) = shares.iter_mut().min_by_key(|(count, _)| *count).expect("there is a partition");
+            let end = portion.len().min(start + fair - *count);
+            share.push(portion.part(start..end));
+            *count += end - start;
+            start = end;
+        }
+    }
+    shares.into_iter().map(|(_, share)| share).collect()
 }
 
 impl ExecutionPlan for ReadExec {

@@ -105,6 +105,21 @@ def test_arithmetic_neither_wraps_nor_makes_nan():
 def test_columns_are_named_as_they_were_written(table):
     answer = table.sql("SELECT TIME, TIME::date, TIME, attrs.station, LATITUDE + 1 FROM points").to_pandas()
     assert list(answer) == ["TIME", "TIME::DATE", "TIME_2", "attrs.station", "LATITUDE + 1"]
+    assert list(table.sql("EXPLAIN SELECT TIME, TIME::date FROM points").to_pandas()) == ["plan"]
+
+
+def test_text_is_read_across_pages_with_and_without_a_dictionary():
+    rng = np.random.default_rng(0)
+    flags = [rng.choice(["good", "bad", "fair"], 110_000) for _ in range(20)]
+    serials = [np.char.add(f"{part}:", np.arange(110_000).astype(str)) for part in range(10)]
+    files = flags[:18] + serials + flags[18:]
+    for number, texts in enumerate(files):
+        write(xr.Dataset({"NOTE": ("n", texts.astype("S"))}), f"in/{number:02}.nc")
+    job = recipe()
+    job["steps"].append("compact")
+    ndkeep.run(job).raise_for_status()
+    answer = ndkeep.open("t.lance").sql("SELECT NOTE FROM points WHERE n % 1000 = 7").to_pandas()
+    assert list(answer.NOTE) == [text for texts in files for text in texts[7::1000]]
 
 
 def test_siblings_that_are_not_all_numbers_are_named_by_type():

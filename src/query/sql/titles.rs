@@ -17,7 +17,15 @@ fn selected(body: &mut SetExpr) -> &mut [SelectItem] {
 
 /// The text of each selected expression that has no name. Those whose names would clash are given one.
 pub fn find(statement: &mut Statement) -> Vec<Option<String>> {
-    let Statement::Query(query) = statement else { return Vec::new() };
+    let query = match statement {
+        Statement::Query(query) => query,
+        // The query must get its names here too, but the one column of a plan has no title.
+        Statement::Explain { statement, .. } => {
+            find(statement);
+            return Vec::new();
+        }
+        _ => return Vec::new(),
+    };
     let items = selected(&mut query.body);
     name_clashes(items);
     let title = |item: &SelectItem| match item {

@@ -1,8 +1,9 @@
 //! The values and the shapes that one column has in some rows.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
 use arrow::datatypes::{DataType, UInt32Type};
 
@@ -28,6 +29,9 @@ impl Values {
         if parts.len() == 1 {
             return Ok(parts.remove(0));
         }
+        // Spelling out a dictionary's text for every value would take longer than reading it has.
+        let keeps_dictionary = parts.iter().any(|part| part.flat.as_any_dictionary_opt().is_some())
+            && parts.iter().map(|part| part.flat.get_buffer_memory_size()).sum::<usize>() <= i32::MAX as usize;
         let mut arrays = Vec::new();
         let mut ranges = Vec::new();
         let mut shift = 0;
@@ -35,12 +39,20 @@ impl Values {
             ranges.extend(part.ranges.iter().map(|range| range.start + shift..range.end + shift));
             shift += part.flat.len();
             arrays.push(match part.flat.data_type() {
+                DataType::Dictionary(..) if keeps_dictionary => part.flat,
+                DataType::Utf8 if keeps_dictionary => as_dictionary(part.flat)?,
                 DataType::Utf8 | DataType::Dictionary(..) => arrow::compute::cast(&part.flat, &DataType::LargeUtf8)?,
                 _ => part.flat,
             });
         }
         Ok(Self { flat: arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?, ranges })
     }
+}
+
+/// A dictionary with an entry for each text, which takes no search for repeats.
+fn as_dictionary(texts: ArrayRef) -> Result<ArrayRef> {
+    let keys = Int32Array::new((0..texts.len() as i32).collect(), texts.nulls().cloned());
+    Ok(Arc::new(DictionaryArray::try_new(keys, texts)?))
 }
 
 /// The dimensions of a variable in several rows.
