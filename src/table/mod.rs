@@ -39,6 +39,7 @@ pub use read::leaves::Leaf;
 pub use read::ledger::{Entry, Ledger};
 pub use read::literals::match_literals;
 pub use read::overview::{Extent, Overview, Range, VariableOverview};
+pub use read::pages::Pages;
 pub use read::portion::{Outline, Portion};
 pub use read::prune::Pruner;
 pub use read::salvage::Salvage;

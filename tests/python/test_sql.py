@@ -3,6 +3,7 @@
 import datetime
 import os
 import re
+import resource
 from pathlib import Path
 
 import numpy as np
@@ -106,6 +107,29 @@ def test_columns_are_named_as_they_were_written(table):
     answer = table.sql("SELECT TIME, TIME::date, TIME, attrs.station, LATITUDE + 1 FROM points").to_pandas()
     assert list(answer) == ["TIME", "TIME::DATE", "TIME_2", "attrs.station", "LATITUDE + 1"]
     assert list(table.sql("EXPLAIN SELECT TIME, TIME::date FROM points").to_pandas()) == ["plan"]
+
+
+@pytest.mark.parametrize("with_gaps", [False, True])
+@pytest.mark.parametrize(
+    "value", [np.float32(2.5), "1", "a text of more than thirty-two bytes", np.datetime64("2026-01-01")]
+)
+def test_a_variable_may_have_one_value_throughout(value, with_gaps):
+    """Lance stores such pages in a way of their own."""
+    sizes = [3, 40_000, 0, None, 1, 70, None, 5] if with_gaps else [3, 40_000, 1, 70, 5]
+    expected = []
+    for number, size in enumerate(sizes):
+        content = xr.Dataset({"NUMBER": number})
+        if size is not None:
+            content["SAME"] = ("n", np.full(size, value))
+            if with_gaps and not isinstance(value, str):
+                content["SAME"] = content.SAME.where(content.n % 3 != 1)
+        if size and number != 4:
+            expected.append((number, size, int(content.SAME.count())))
+        write(content, f"in/{number}.nc")
+    table = load()
+    query = "SELECT NUMBER, count(*), count(SAME) FROM points('SAME') WHERE NUMBER <> 4 GROUP BY 1 ORDER BY 1"
+    assert ask(table, query) == expected
+    assert list(table.sql("SELECT DISTINCT SAME FROM points WHERE SAME IS NOT NULL").to_pandas().SAME) == [value]
 
 
 def test_text_is_read_across_pages_with_and_without_a_dictionary():
@@ -309,6 +333,18 @@ def test_explain_shows_the_datasets_that_were_skipped(stats, by_stats):
     query = "EXPLAIN ANALYZE SELECT avg(TEMP) FROM points WHERE LATITUDE > 53 AND attrs.station <> 'S5'"
     plan = "\n".join(load(table={"stats": stats}).sql(query).to_pandas().plan)
     assert f"datasets_read=1, datasets_skipped=5 ({by_stats} by their stats)" in plan
+
+
+def test_a_query_keeps_few_files_open_however_many_fragments_there_are():
+    write_profiles(120)
+    load(commit_every=1)
+
+    def with_few_files():
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:2])
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 64))
+
+    query = "SELECT count(DISTINCT source_file) AS files FROM points WHERE TEMP IS NOT NULL"
+    assert cli("sql", "t.lance", query, "--format", "csv", preexec_fn=with_few_files).stdout == "files\n120\n"
 
 
 def test_a_table_answers_for_its_own_version(table):

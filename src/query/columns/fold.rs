@@ -44,7 +44,7 @@ pub fn fold(name: &str, siblings: Vec<ArrayRef>, kind: &DataType, length: usize)
 fn convert(name: &str, values: ArrayRef, kind: &DataType) -> Result<ArrayRef> {
     match (values.data_type(), kind) {
         (from, to) if from == to => Ok(values),
-        (DataType::Dictionary(..) | DataType::LargeUtf8, DataType::Utf8) => cast(&values, kind),
+        (DataType::Dictionary(..), DataType::Utf8) => cast(&values, kind),
         (_, DataType::Utf8) => {
             let text = |at| values.is_valid(at).then(|| json::plain(&json::value(&values, at)));
             Ok(Arc::new((0..values.len()).map(text).collect::<StringArray>()))

@@ -13,7 +13,7 @@ use super::runs::Runs;
 use super::{Content, Points};
 use crate::error::Result;
 use crate::query::columns::{Offsets, fold};
-use crate::table::{Portion, Values};
+use crate::table::{Pages, Portion, Values};
 
 /// About how much is read at once. It is little, so that the values are still in the cache when they are used.
 const BLOCK_BYTES: usize = 4 << 20;
@@ -25,6 +25,7 @@ const WINDOW_BYTES: usize = 32 << 20;
 /// Datasets with their grids, whose values have not been read.
 pub struct Selection {
     pub portion: Portion,
+    pub pages: Arc<Pages>,
     /// One for each row of the portion.
     pub grids: Vec<Grid>,
 }
@@ -64,7 +65,7 @@ impl Selection {
         let mut end = 0;
         let selection = |grids: Vec<Grid>| {
             end += grids.len();
-            Self { portion: self.portion.part(end - grids.len()..end), grids }
+            Self { portion: self.portion.part(end - grids.len()..end), pages: self.pages.clone(), grids }
         };
         parts.into_iter().map(selection).collect()
     }
@@ -84,6 +85,8 @@ pub struct Block {
 }
 
 /// Neighbouring points of a block: for each of some datasets, its position and a range of its points.
+///
+/// Each of the table's columns has the values of all these datasets in one array.
 #[derive(Default)]
 pub struct Window {
     pub parts: Vec<(usize, Range<usize>)>,
@@ -92,13 +95,15 @@ pub struct Window {
 
 impl Block {
     /// Reads what these columns need.
-    pub fn read(points: &Arc<Points>, Selection { portion, grids }: Selection, columns: &[usize]) -> Result<Self> {
+    pub fn read(points: &Arc<Points>, selection: Selection, columns: &[usize]) -> Result<Self> {
+        let Selection { portion, pages, grids } = selection;
         let mut values = FxHashMap::default();
         for variable in variables_of(points, columns) {
             let columns = points.variables[variable].columns.iter();
-            let siblings: Vec<Values> = columns.map(|column| portion.values(column)).collect::<Result<_>>()?;
+            let siblings: Vec<Values> = columns.map(|column| portion.values(column, &pages)).collect::<Result<_>>()?;
             for (row, grid) in grids.iter().enumerate() {
-                if grid.placement(variable).is_some_and(|at| siblings[at.sibling].ranges[row].len() != grid.count(at)) {
+                if grid.placement(variable).is_some_and(|at| siblings[at.sibling].range_of(row).len() != grid.count(at))
+                {
                     return Err(portion.damage(row, &points.variables[variable].name));
                 }
             }
@@ -120,8 +125,9 @@ impl Block {
                 details.insert(column, detail.read(&outline, portion.len())?);
             }
         }
-        let arrays = values.values().flatten().map(|values| &values.flat).chain(details.values());
-        let point_bytes = arrays.map(|array| 8 + longest_item(array)).sum();
+        let longest = |values: &Values| values.arrays().iter().map(|array| longest_item(array)).max().unwrap_or(0);
+        let longest_items = values.values().flatten().map(longest).chain(details.values().map(|all| longest_item(all)));
+        let point_bytes = longest_items.map(|bytes| 8 + bytes).sum();
         Ok(Self { points: points.clone(), grids, values, details, offsets: points.splits.read(&outline)?, point_bytes })
     }
 
@@ -132,14 +138,21 @@ impl Block {
         std::iter::from_fn(move || {
             let mut window = Window::default();
             while window.points < most_points && dataset < self.grids.len() {
+                if window.parts.first().is_some_and(|(first, _)| !self.share_arrays(*first, dataset)) {
+                    break;
+                }
                 let all = self.grids[dataset].len();
                 let end = all.min(start + most_points - window.points);
-                window.parts.push((dataset, start..end));
+                window.parts.extend((end > start).then_some((dataset, start..end)));
                 window.points += end - start;
                 (dataset, start) = if end == all { (dataset + 1, 0) } else { (dataset, end) };
             }
             (window.points > 0).then_some(window)
         })
+    }
+
+    fn share_arrays(&self, dataset: usize, other: usize) -> bool {
+        self.values.values().flatten().all(|values| values.share_array(dataset, other))
     }
 
     /// One column at the chosen points of a window.
@@ -183,9 +196,9 @@ impl Block {
                     strides[axis] += stride;
                     stride *= grid.sizes[axis] as usize;
                 }
-                Some(values.ranges[dataset].start)
+                Some(values.range_of(dataset).start)
             };
-            siblings.push(self.runs(window, place).gather(&values.flat, chosen)?);
+            siblings.push(self.runs(window, place).gather(values.array_of(window.parts[0].0), chosen)?);
         }
         let length = siblings[0].len();
         fold::fold(&self.points.variables[variable].name, siblings, kind, length)
@@ -211,8 +224,11 @@ impl Block {
 /// At least the bytes that any one item takes beyond its fixed size.
 fn longest_item(array: &dyn Array) -> usize {
     match array.data_type() {
-        DataType::Utf8 => array.as_string::<i32>().offsets().lengths().max().unwrap_or(0),
-        DataType::LargeUtf8 => array.as_string::<i64>().offsets().lengths().max().unwrap_or(0),
+        DataType::Utf8 => {
+            // In 32 bits, the compiler compares several lengths at once.
+            let offsets = array.as_string::<i32>().value_offsets();
+            offsets.iter().zip(&offsets[1..]).fold(0, |longest, (start, end)| longest.max(end - start)) as usize
+        }
         DataType::Dictionary(..) => longest_item(array.as_any_dictionary().values()),
         DataType::Struct(_) => array.as_struct().columns().iter().map(|part| 8 + longest_item(part)).sum(),
         DataType::List(_) => {

@@ -66,18 +66,18 @@ impl PointsReader {
         let mut open: Vec<usize> = (0..self.conditions.len()).collect();
 
         // This comes before the grids, so that a condition can leave out files whose variables do not broadcast.
-        let mut selection = Selection { grids: Grid::single_points(portion.len()), portion };
+        let mut selection = Selection { grids: Grid::single_points(portion.len()), portion, pages: Arc::default() };
         self.narrow(&mut selection, &mut open, |_, contents| {
             contents.iter().all(|content| matches!(content, Content::Detail(_)))
         })?;
 
-        let portion = selection.portion;
+        let Selection { portion, pages, .. } = selection;
         let variables = &self.points.variables;
         let units: Vec<Leaf> = self.points.units.iter().flat_map(|_| variables).flat_map(Units::leaves).collect();
         let outline = portion.outline(variables.iter().flat_map(|variable| &variable.columns), &units)?;
         let mut grids = Grids::of(&self.points, &portion, &outline)?;
         grids.retain(|grid| grid.len() > 0);
-        let mut selection = Selection { portion: portion.part(grids.iter().map(|grid| grid.row)), grids };
+        let mut selection = Selection { portion: portion.part(grids.iter().map(|grid| grid.row)), pages, grids };
         self.narrow(&mut selection, &mut open, |grids, contents| {
             let needed = grids.iter().map(|grid| product(grid.sizes_for(contents)) as f64).sum::<f64>();
             needed * LEAST_SAVING as f64 <= grids.iter().map(|grid| grid.len() as f64).sum()
@@ -113,7 +113,8 @@ impl PointsReader {
                 ..*grid
             };
             let grids = selection.grids.iter().map(narrowed).collect();
-            let outcomes = self.try_out(condition, Selection { portion: selection.portion.clone(), grids })?;
+            let trial = Selection { portion: selection.portion.clone(), pages: selection.pages.clone(), grids };
+            let outcomes = self.try_out(condition, trial)?;
             selection.retain(&outcomes.iter().map(|outcome| outcome.may_hold).collect::<Vec<_>>());
             if outcomes.iter().all(|outcome| !(outcome.may_hold && outcome.may_fail)) {
                 open.retain(|&other| other != position);

@@ -17,8 +17,9 @@ use crate::query::text::Text;
 use crate::runtime::cores;
 use crate::table::{Portion, Scan, Snapshot};
 
-/// The shapes and attributes of a portion's rows are in memory at once.
-const MOST_PORTION_ROWS: usize = 8192;
+/// Each portion takes time to open, but the shapes and attributes of its rows may all be in memory at once.
+const MOST_PORTION_ROWS: usize = 16_384;
+const MOST_PORTION_CELLS: usize = 16 << 20;
 
 /// What the relations of one statement share.
 pub struct Relations {
@@ -37,8 +38,9 @@ impl Relations {
     /// For the rows that a scan chooses.
     pub fn new(scan: &Scan, text: &Arc<Text>) -> Result<Self> {
         let snapshot = scan.snapshot();
+        let most_rows = (MOST_PORTION_CELLS / snapshot.leaf_count()).clamp(1, MOST_PORTION_ROWS);
         // Even a few large datasets are to keep every core busy.
-        let portion_rows = (snapshot.count_rows()? / cores()).clamp(1, MOST_PORTION_ROWS);
+        let portion_rows = (snapshot.count_rows()? / cores()).clamp(1, most_rows);
         Ok(Self {
             snapshot: snapshot.clone(),
             rows: scan.portions(portion_rows)?,

@@ -59,4 +59,9 @@ impl Snapshot {
     pub fn columns_of(&self, variable: &str) -> Vec<Column> {
         self.layout.columns.called(variable).cloned().collect()
     }
+
+    /// The number of leaf fields, which is never 0.
+    pub fn leaf_count(&self) -> usize {
+        self.layout.leaves()
+    }
 }

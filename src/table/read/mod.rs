@@ -22,7 +22,7 @@ pub mod ledger;
 pub mod literals;
 pub mod open;
 pub mod overview;
-mod pages;
+pub(super) mod pages;
 pub mod portion;
 pub mod predicate;
 pub mod projection;

@@ -1,7 +1,5 @@
 //! Some rows of one fragment, which a thread can read column by column.
 
-use std::sync::Arc;
-
 use arrow::array::{ArrayRef, AsArray, RecordBatch, new_empty_array, new_null_array};
 use lance_table::format::Fragment;
 
@@ -11,7 +9,7 @@ use super::pages::Pages;
 use super::projection::{Projection, array_at};
 use super::prune::Pruner;
 use super::snapshot::{Address, BatchLimits, Snapshot};
-use super::values::{Shapes, Values};
+use super::values::{Piece, Shapes, Values};
 use crate::error::{Error, Result};
 use crate::runtime::check_interrupt;
 use crate::table::layout::conform::conform;
@@ -25,7 +23,6 @@ pub struct Portion {
     /// The fragment's position in the table.
     position: usize,
     rows: Vec<u32>,
-    pages: Arc<Pages>,
 }
 
 /// The shapes and leaves that were read of a portion.
@@ -50,11 +47,10 @@ impl Portion {
         let limits =
             BatchLimits { rows: rows.len().div_ceil(rows.len().div_ceil(most_rows)), ..BatchLimits::default() };
         let lengths = snapshot.batch_lengths(&snapshot.fragments()[position], &Projection::empty(), rows, limits)?;
-        let pages = Arc::<Pages>::default();
         let mut rest = rows;
         let portion = |length| {
             let rows = rest.split_off(..length).expect("the lengths add up").to_vec();
-            Self { snapshot: snapshot.clone(), position, rows, pages: pages.clone() }
+            Self { snapshot: snapshot.clone(), position, rows }
         };
         Ok(lengths.into_iter().map(portion).collect())
     }
@@ -64,7 +60,7 @@ impl Portion {
     }
 
     fn with_rows(&self, rows: Vec<u32>) -> Self {
-        Self { snapshot: self.snapshot.clone(), position: self.position, rows, pages: self.pages.clone() }
+        Self { snapshot: self.snapshot.clone(), position: self.position, rows }
     }
 
     /// The version that the rows are of.
@@ -124,6 +120,10 @@ impl Portion {
         for column in columns {
             paths.extend([DIM_NAMES, DIM_SIZES].map(|part| vec![column.field.as_str(), part]));
         }
+        if paths.is_empty() {
+            // Going through a wide schema for every block would show in a query's time.
+            return self.take(&Projection::empty()).map(Outline);
+        }
         let is_wanted = |path: &[&str]| (2..=path.len()).any(|length| paths.contains(&path[..length]));
         self.take(&self.snapshot.project(is_wanted)).map(Outline)
     }
@@ -142,20 +142,22 @@ impl Portion {
     }
 
     /// Reads a column's values, however many they are. The portion has at least one row.
-    pub fn values(&self, column: &Column) -> Result<Values> {
+    ///
+    /// The parts of a portion share their `pages`, so that the files are opened once.
+    pub fn values(&self, column: &Column, pages: &Pages) -> Result<Values> {
         check_interrupt()?;
         let is_plain = decode::plain_type(column.kind()) == *column.kind();
-        if is_plain && let Some(values) = self.pages.read(&self.snapshot, self.fragment(), column, &self.rows) {
+        if is_plain && let Some(values) = pages.read(&self.snapshot, self.fragment(), column, &self.rows) {
             return Ok(values);
         }
         let projection = self.values_of(column);
-        let mut parts = Vec::new();
+        let mut values = Values::default();
         self.snapshot.read_batch(self.fragment(), &projection.within([self.fragment()]), &self.rows, |_, batch| {
-            let values = Values::of(conform(&batch, &projection.schema)?.column(0).as_struct().column(0).as_list());
-            parts.push(Values { flat: decode::plain(&values.flat)?, ..values });
+            let piece = Piece::of(conform(&batch, &projection.schema)?.column(0).as_struct().column(0).as_list());
+            values.push(Piece { flat: decode::plain(&piece.flat)?, ..piece });
             Ok(())
         })?;
-        Values::join(parts)
+        Ok(values)
     }
 
     /// The least and the greatest value of each row: from the stats, or else by reading the values.

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DataType, Float64Type};
 use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator, Value};
 use lance_table::format::Fragment;
 use ndkeep_decode::dataset::numbers::Number;
@@ -177,16 +177,17 @@ impl Condition {
                 };
                 let least = Bounds::of(stats.as_struct().column(0))?;
                 let greatest = Bounds::of(stats.as_struct().column(1))?;
-                let is_present = if stats.null_count() > 0 { presence(column)? } else { everywhere(true) };
-                Ok(BooleanBuffer::collect_bool(stats.len(), |row| {
-                    let overlaps = |[low, high]: &Interval| {
-                        greatest.reaches(row, low, Ordering::Greater) && least.reaches(row, high, Ordering::Less)
-                    };
-                    match stats.is_valid(row) {
-                        true => least.values.is_valid(row) && intervals.iter().any(overlaps),
-                        false => is_present.value(row),
-                    }
-                }))
+                let mut overlaps = everywhere(false);
+                for [low, high] in intervals {
+                    overlaps |= &(&greatest.reaching(low, Ordering::Greater) & &least.reaching(high, Ordering::Less));
+                }
+                if let Some(has_values) = least.values.nulls() {
+                    overlaps &= has_values.inner();
+                }
+                Ok(match stats.nulls().filter(|has_stats| has_stats.null_count() > 0) {
+                    Some(has_stats) => &(has_stats.inner() & &overlaps) | &(&!has_stats.inner() & &presence(column)?),
+                    None => overlaps,
+                })
             }
         }
     }
@@ -201,21 +202,46 @@ struct Bounds {
     values: ArrayRef,
     /// For times, which are held as their ticks.
     nanos_per_tick: Option<i128>,
+    /// For numbers. A bound that differs from a constant even as float32 lies on that side of it, however it is rounded.
+    rough: Option<Vec<f32>>,
 }
 
 impl Bounds {
     fn of(values: &ArrayRef) -> Result<Self> {
         let values = decode::plain(values)?;
         let nanos_per_tick = time::unit_of(values.data_type()).map(time::nanos_per);
+        let rough = match values.data_type().is_numeric() {
+            true => {
+                let rounded = arrow::compute::cast(&values, &DataType::Float64)?;
+                Some(rounded.as_primitive::<Float64Type>().values().iter().map(|&bound| bound as f32).collect())
+            }
+            false => None,
+        };
         Ok(Self {
             values: if nanos_per_tick.is_some() { std::sync::Arc::new(time::ticks(&values)) } else { values },
             nanos_per_tick,
+            rough,
         })
     }
 
+    /// Says for each row whether its bound lies on this side of an interval's end.
+    fn reaching(&self, end: &Option<(Literal, bool)>, side: Ordering) -> BooleanBuffer {
+        let rows = self.values.len();
+        match (end, &self.rough) {
+            (None, _) => BooleanBuffer::new_set(rows),
+            (Some(end @ (Literal::Number(wanted), _)), Some(rough)) => {
+                let wanted = wanted.rounded() as f32;
+                BooleanBuffer::collect_bool(rows, |row| match rough[row].partial_cmp(&wanted) {
+                    Some(Ordering::Equal) | None => self.reaches(row, end, side),
+                    Some(order) => order == side,
+                })
+            }
+            (Some(end), _) => BooleanBuffer::collect_bool(rows, |row| self.reaches(row, end, side)),
+        }
+    }
+
     /// Whether the bound lies on this side of the end, compared exactly or with the rounding that SQL would apply.
-    fn reaches(&self, row: usize, end: &Option<(Literal, bool)>, side: Ordering) -> bool {
-        let Some((literal, included)) = end else { return true };
+    fn reaches(&self, row: usize, (literal, included): &(Literal, bool), side: Ordering) -> bool {
         let passes = |order: Option<Ordering>| order.is_none_or(|order| order == side || *included && order.is_eq());
         match (literal, Number::at(&self.values, row), self.nanos_per_tick) {
             (Literal::Text(_, Some(nanos)), Some(Number::Whole(ticks)), Some(unit)) => {

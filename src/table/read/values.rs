@@ -1,58 +1,61 @@
 //! The values and the shapes that one column has in some rows.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, Int32Array, ListArray, StringArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, StringArray, StructArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer, ScalarBuffer};
-use arrow::datatypes::{DataType, UInt32Type};
+use arrow::datatypes::UInt32Type;
 
-use crate::error::Result;
 use crate::table::layout::names::{DIM_NAMES, DIM_SIZES};
 
-/// The values of several rows in one array.
-pub struct Values {
-    /// It may have values that belong to no row. Text may be in a dictionary, or have 64-bit offsets.
+/// The values of neighbouring rows in one array.
+pub(super) struct Piece {
+    /// It may have values that belong to no row. Text may be in a dictionary.
     pub flat: ArrayRef,
     /// Where each row's values are. A row without the variable has none.
     pub ranges: Vec<Range<usize>>,
 }
 
-impl Values {
-    pub(super) fn of(lists: &ListArray) -> Self {
+impl Piece {
+    pub fn of(lists: &ListArray) -> Self {
         let ranges = lists.value_offsets().windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
         Self { flat: lists.values().clone(), ranges: ranges.collect() }
     }
-
-    /// The rows of all parts, of which there is at least one.
-    pub fn join(mut parts: Vec<Self>) -> Result<Self> {
-        if parts.len() == 1 {
-            return Ok(parts.remove(0));
-        }
-        // Spelling out a dictionary's text for every value would take longer than reading it has.
-        let keeps_dictionary = parts.iter().any(|part| part.flat.as_any_dictionary_opt().is_some())
-            && parts.iter().map(|part| part.flat.get_buffer_memory_size()).sum::<usize>() <= i32::MAX as usize;
-        let mut arrays = Vec::new();
-        let mut ranges = Vec::new();
-        let mut shift = 0;
-        for part in parts {
-            ranges.extend(part.ranges.iter().map(|range| range.start + shift..range.end + shift));
-            shift += part.flat.len();
-            arrays.push(match part.flat.data_type() {
-                DataType::Dictionary(..) if keeps_dictionary => part.flat,
-                DataType::Utf8 if keeps_dictionary => as_dictionary(part.flat)?,
-                DataType::Utf8 | DataType::Dictionary(..) => arrow::compute::cast(&part.flat, &DataType::LargeUtf8)?,
-                _ => part.flat,
-            });
-        }
-        Ok(Self { flat: arrow::compute::concat(&arrays.iter().map(AsRef::as_ref).collect::<Vec<_>>())?, ranges })
-    }
 }
 
-/// A dictionary with an entry for each text, which takes no search for repeats.
-fn as_dictionary(texts: ArrayRef) -> Result<ArrayRef> {
-    let keys = Int32Array::new((0..texts.len() as i32).collect(), texts.nulls().cloned());
-    Ok(Arc::new(DictionaryArray::try_new(keys, texts)?))
+/// The values of several rows. They stay in the arrays that they were read into, as joining those would copy them all.
+#[derive(Default)]
+pub struct Values {
+    arrays: Vec<ArrayRef>,
+    /// For each row, the position of its array and where its values are in that.
+    rows: Vec<(usize, Range<usize>)>,
+}
+
+impl Values {
+    pub(super) fn push(&mut self, piece: Piece) {
+        self.rows.extend(piece.ranges.into_iter().map(|range| (self.arrays.len(), range)));
+        self.arrays.push(piece.flat);
+    }
+
+    /// All arrays.
+    pub fn arrays(&self) -> &[ArrayRef] {
+        &self.arrays
+    }
+
+    /// The array with a row's values. Text may be in a dictionary.
+    pub fn array_of(&self, row: usize) -> &ArrayRef {
+        &self.arrays[self.rows[row].0]
+    }
+
+    /// Where a row's values are in its array.
+    pub fn range_of(&self, row: usize) -> Range<usize> {
+        self.rows[row].1.clone()
+    }
+
+    /// Whether two rows have their values in the same array.
+    pub fn share_array(&self, row: usize, other: usize) -> bool {
+        self.rows[row].0 == self.rows[other].0
+    }
 }
 
 /// The dimensions of a variable in several rows.

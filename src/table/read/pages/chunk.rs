@@ -1,29 +1,26 @@
 //! Decodes chunks, one after the other, into one flat array.
-//!
-//! Beside its values, a chunk has two *levels* for each value and for each row that has none. The repetition level is
-//! not 0 where a row starts. The definition level tells a value from a null, and both from a row without values.
 
-use arrow::array::{ArrayData, ArrayRef, BooleanBufferBuilder, make_array};
-use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, ScalarBuffer};
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, ArrayRef, BooleanBufferBuilder, StringArray, make_array};
+use arrow::buffer::{MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 use lance_encoding::buffer::LanceBuffer;
-use lance_encoding::compression::{
-    BlockDecompressor, DecompressionStrategy, DefaultDecompressionStrategy, MiniBlockDecompressor,
-};
+use lance_encoding::compression::{DecompressionStrategy, DefaultDecompressionStrategy, MiniBlockDecompressor};
 use lance_encoding::data::DataBlock;
 use lance_encoding::format::metadata::compressive_encoding::Compression;
-use lance_encoding::format::metadata::{CompressiveEncoding, MiniBlockLayout, RepDefLayer};
+use lance_encoding::format::metadata::{CompressiveEncoding, MiniBlockLayout};
+
+use super::levels::{self, LevelDecoder, Run, may_have_nulls};
 
 /// Every part of a chunk starts at a multiple of this.
 pub const ALIGNMENT: usize = 8;
-/// Repetition levels are searched this many at a time, as few of them start a row.
-const LEVELS_AT_ONCE: usize = 32;
 
 /// How the chunks of one page are decoded.
 pub struct Decoder {
     kind: DataType,
-    repetition: Box<dyn BlockDecompressor>,
-    definition: Option<Box<dyn BlockDecompressor>>,
+    repetition: LevelDecoder,
+    definition: Option<LevelDecoder>,
     values: Box<dyn MiniBlockDecompressor>,
     buffers: usize,
     may_have_nulls: bool,
@@ -60,16 +57,18 @@ impl Decoder {
     /// `None` if Lance does not know a compression.
     pub fn new(layout: &MiniBlockLayout, kind: &DataType) -> Option<Self> {
         let strategy = DefaultDecompressionStrategy::default();
-        let of_levels = |encoding| strategy.create_block_decompressor(encoding);
         let mut encoding = layout.value_compression.clone()?;
         let is_split = remove_split(&mut encoding);
         Some(Self {
             kind: kind.clone(),
-            repetition: of_levels(layout.rep_compression.as_ref()?).ok()?,
-            definition: layout.def_compression.as_ref().map(of_levels).transpose().ok()?,
+            repetition: LevelDecoder::new(layout.rep_compression.as_ref()?)?,
+            definition: match &layout.def_compression {
+                Some(encoding) => Some(LevelDecoder::new(encoding)?),
+                None => None,
+            },
             values: strategy.create_miniblock_decompressor(&encoding, &strategy).ok()?,
             buffers: layout.num_buffers as usize,
-            may_have_nulls: *layout.layers.first()? == RepDefLayer::RepdefNullableItem as i32,
+            may_have_nulls: may_have_nulls(&layout.layers)?,
             is_split,
         })
     }
@@ -84,28 +83,26 @@ impl Decoder {
     ) -> Option<()> {
         let (level_count, parts) = self.parts(chunk)?;
         let mut parts = parts.into_iter();
-        let repetition = levels(&*self.repetition, parts.next()?, level_count)?;
+        let repetition = self.repetition.decode(parts.next()?, level_count)?;
         let definition = match &self.definition {
-            Some(decompressor) => Some(levels(&**decompressor, parts.next()?, level_count)?),
-            None => None,
+            Some(decoder) => decoder.decode(parts.next()?, level_count)?,
+            None => vec![Run { level: 0, length: level_count }],
         };
-        if level_count == count {
-            add_row_starts(&repetition, decoded.count, row_starts);
-            if let Some(validity) = &mut decoded.validity {
-                add_validity(&definition?, validity);
+        let mut starts = levels::row_starts(&repetition).peekable();
+        let (mut first_level, mut first_value) = (0, decoded.count);
+        for Run { level, length } in definition {
+            let has_values = level <= u16::from(self.may_have_nulls);
+            while let Some(start) = starts.next_if(|&start| start < first_level + length) {
+                row_starts.push(if has_values { first_value + start - first_level } else { first_value });
             }
-        } else {
-            let mut position = decoded.count;
-            for (&repetition, &definition) in repetition.iter().zip(&definition?) {
-                row_starts.extend((repetition != 0).then_some(position));
-                if definition <= u16::from(self.may_have_nulls) {
-                    position += 1;
-                    decoded.validity.iter_mut().for_each(|validity| validity.append(definition == 0));
-                }
+            first_level += length;
+            if has_values {
+                first_value += length;
+                decoded.validity.iter_mut().for_each(|validity| validity.append_n(length, level == 0));
             }
-            if position != decoded.count + count {
-                return None;
-            }
+        }
+        if first_value != decoded.count + count {
+            return None;
         }
         decoded.add(self.values.decompress(parts.collect(), count as u64).ok()?, count, self.is_split)
     }
@@ -127,39 +124,16 @@ impl Decoder {
     }
 }
 
-fn levels(decompressor: &dyn BlockDecompressor, bytes: LanceBuffer, count: usize) -> Option<ScalarBuffer<u16>> {
-    // The header's count overflows among very many empty rows.
-    if decompressor.infer_num_values(&bytes).ok()?.is_some_and(|inferred| inferred != count as u64) {
-        return None;
-    }
-    let block = decompressor.decompress(Some(bytes), count as u64).ok()?.as_fixed_width()?;
-    (block.data.len() == 2 * count).then(|| block.data.borrow_to_typed_slice())
-}
-
-fn add_row_starts(repetition: &[u16], first: usize, row_starts: &mut Vec<usize>) {
-    for (levels, first) in repetition.chunks(LEVELS_AT_ONCE).zip((first..).step_by(LEVELS_AT_ONCE)) {
-        if levels.iter().fold(0, |any, level| any | level) != 0 {
-            row_starts.extend(levels.iter().zip(first..).filter(|(level, _)| **level != 0).map(|(_, start)| start));
-        }
-    }
-}
-
-fn add_validity(definition: &[u16], validity: &mut BooleanBufferBuilder) {
-    if definition.iter().fold(0, |any, level| any | level) == 0 {
-        validity.append_n(definition.len(), true);
-    } else {
-        validity.append_buffer(&BooleanBuffer::collect_bool(definition.len(), |at| definition[at] == 0));
-    }
-}
-
 impl Decoded {
     /// Makes room for this many values.
     pub fn new(decoder: &Decoder, capacity: usize) -> Self {
+        let mut offsets = Vec::with_capacity(if decoder.kind == DataType::Utf8 { capacity + 1 } else { 1 });
+        offsets.push(0);
         Self {
             kind: decoder.kind.clone(),
             count: 0,
             bytes: MutableBuffer::new(capacity * decoder.kind.primitive_width().unwrap_or(1)),
-            offsets: vec![0],
+            offsets,
             validity: decoder.may_have_nulls.then(|| BooleanBufferBuilder::new(capacity)),
         }
     }
@@ -197,11 +171,12 @@ impl Decoded {
     /// `None` if the values are not what their type says, as with text that is not UTF-8.
     pub fn finish(self) -> Option<ArrayRef> {
         let nulls = self.validity.map(|mut validity| NullBuffer::new(validity.finish()));
-        let mut buffers = vec![self.bytes.into()];
         if self.kind == DataType::Utf8 {
-            buffers.insert(0, Buffer::from_vec(self.offsets));
+            let offsets = self.offsets.is_sorted().then(|| OffsetBuffer::new(self.offsets.into()))?;
+            return Some(Arc::new(StringArray::try_new(offsets, self.bytes.into(), nulls).ok()?));
         }
-        Some(make_array(ArrayData::builder(self.kind).len(self.count).buffers(buffers).nulls(nulls).build().ok()?))
+        let numbers = ArrayData::builder(self.kind).len(self.count).add_buffer(self.bytes.into()).nulls(nulls);
+        Some(make_array(numbers.build().ok()?))
     }
 }
 

@@ -1,28 +1,30 @@
 //! Reads a variable's values straight from the pages of a data file.
 //!
 //! Lance's own reader rebuilds the nesting of lists value by value, which takes most of a query's time. A query only
-//! needs the flat values and where each row starts. This knows the "mini-block" pages of file version 2.2, and leaves
-//! all others to Lance, as it does any page that seems damaged.
+//! needs the flat values and where each row starts. This knows the common pages of file version 2.2, and leaves all
+//! others to Lance, as it does any page that seems damaged.
 //!
-//! A leaf field has pages of whole rows. A `page` has `chunk`s of about a thousand values, which are compressed one by
-//! one and pay no heed to rows.
+//! A leaf field has `page`s of whole rows, which their `levels` tell apart. A page is `constant`, or else `chunked`. A
+//! `chunk` has about a thousand values, is compressed by itself, and pays no heed to rows.
 
 mod chunk;
+mod chunked;
+mod constant;
+mod file;
+mod levels;
 mod page;
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use lance_file::reader::{CachedFileMetadata, FileReader};
+use file::OpenFile;
 use lance_file::version::ConcreteFileVersion;
-use lance_io::scheduler::{FileScheduler, ScanScheduler, SchedulerConfig};
-use lance_table::format::{DataFile, Fragment};
+use lance_table::format::Fragment;
 use page::Page;
 use rustc_hash::FxHashMap;
 
 use super::snapshot::Snapshot;
 use super::values::Values;
-use crate::runtime::block_on;
 use crate::table::layout::Column;
 use crate::table::layout::names::VALUES;
 use crate::table::store::guard::guarded_work;
@@ -30,17 +32,12 @@ use crate::table::store::guard::guarded_work;
 /// Something that the first thread to need it works out, while the others wait.
 type Shared<T> = Arc<OnceLock<Option<Arc<T>>>>;
 
-/// What has been read of the structure of one fragment's files.
+/// One fragment's open files, and what has been read of their structure. A table may have too many to keep them all.
 #[derive(Default)]
 pub struct Pages {
     files: Mutex<FxHashMap<String, Shared<OpenFile>>>,
     /// By the id of the leaf field.
     leaves: Mutex<FxHashMap<i32, Shared<Leaf>>>,
-}
-
-struct OpenFile {
-    reader: FileScheduler,
-    metadata: CachedFileMetadata,
 }
 
 struct Leaf {
@@ -60,7 +57,13 @@ fn once<K: Eq + std::hash::Hash, T>(
 
 impl Pages {
     /// The values of these rows, which are in order. `None` leaves them to Lance.
-    pub fn read(&self, snapshot: &Snapshot, fragment: &Fragment, column: &Column, rows: &[u32]) -> Option<Values> {
+    pub(super) fn read(
+        &self,
+        snapshot: &Snapshot,
+        fragment: &Fragment,
+        column: &Column,
+        rows: &[u32],
+    ) -> Option<Values> {
         let read = || {
             let lists = snapshot.dataset.schema().fields.iter().find(|field| field.name == column.field)?;
             let id = lists.child(VALUES)?.children.first()?.id;
@@ -77,7 +80,7 @@ impl Pages {
             return None;
         }
         let position = stored.column_indices[stored.fields.iter().position(|&field| field == id)?];
-        let file = once(&self.files, stored.path.clone(), || OpenFile::open(snapshot, stored).ok())?;
+        let file = once(&self.files, stored.path.clone(), || OpenFile::open(&snapshot.store, stored).ok())?;
         let mut pages = Vec::new();
         let mut first_row = 0;
         for info in file.metadata.column_infos.get(usize::try_from(position).ok()?)?.page_infos.iter() {
@@ -89,28 +92,16 @@ impl Pages {
     }
 }
 
-impl OpenFile {
-    fn open(snapshot: &Snapshot, file: &DataFile) -> lance::Result<Self> {
-        let store = &snapshot.store;
-        block_on(async {
-            let scheduler = ScanScheduler::new(store.objects.clone(), SchedulerConfig::max_bandwidth(&store.objects));
-            let reader =
-                scheduler.open_file(&store.path(&format!("data/{}", file.path)), &file.file_size_bytes).await?;
-            Ok(Self { metadata: FileReader::read_all_metadata(&reader).await?, reader })
-        })
-    }
-}
-
 impl Leaf {
     fn read(&self, mut rows: &[u32]) -> Option<Values> {
-        let mut parts = Vec::new();
+        let mut values = Values::default();
         for (span, page) in &self.pages {
             let own = rows.split_off(..rows.partition_point(|&row| row < span.end))?;
             if !own.is_empty() {
                 let within: Vec<usize> = own.iter().map(|row| (row - span.start) as usize).collect();
-                parts.push(page.as_ref()?.read(&self.file.reader, &within)?);
+                values.push(page.as_ref()?.read(&self.file, &within)?);
             }
         }
-        Values::join(parts).ok()
+        Some(values)
     }
 }
