@@ -40,11 +40,13 @@ with tempfile.TemporaryDirectory() as scratch:
     def ask_duckdb(query):
         return duckdb.connect().sql(query.replace("FROM points", f"FROM '{theirs}'")).df()
 
-    def seconds(ask, query):
-        return statistics.median(timed(lambda: ask(query)) for _ in range(7))
+    def seconds(query):
+        """The two take turns, so that a slow spell of the machine meets both."""
+        pairs = [(timed(lambda: ask_ndkeep(query)), timed(lambda: ask_duckdb(query))) for _ in range(21)]
+        return map(statistics.median, zip(*pairs, strict=True))
 
     for name, query in QUESTIONS.items():
         pd.testing.assert_frame_equal(ask_ndkeep(query), ask_duckdb(query), check_dtype=False)
-        own, peer = seconds(ask_ndkeep, query), seconds(ask_duckdb, query)
+        own, peer = seconds(query)
         shell = summary([ndkeep("sql", table, query) for _ in range(7)])
         print(f"{name:22} {shell}   from Python {own:.3f} s, DuckDB {peer:.3f} s, ratio {own / peer:.2f}")

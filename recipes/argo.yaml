@@ -26,6 +26,6 @@ steps:
   # Data centres also reissue files under the same name, which `ingest` would refuse.
   - sync:
       name: profiles
-      files: "**/{{ {'core': '[RD]', 'bgc': 'B[RD]', 'synthetic': 'S[RD]', 'all': '{R,D,BR,BD,SR,SD}'}[kind] }}[0-9]*_[0-9]*.nc"
+      files: "**/{{ {'core': '[RD]', 'bgc': 'B[RD]', 'synthetic': 'S[RD]', 'all': '{R,D,BR,BD,SR,SD}'}[kind | lower] }}[0-9]*_[0-9]*.nc"
   - compact: {}
   - cleanup: {older_than: 7d}

@@ -335,6 +335,12 @@ def test_explain_shows_the_datasets_that_were_skipped(stats, by_stats):
     assert f"datasets_read=1, datasets_skipped=5 ({by_stats} by their stats)" in plan
 
 
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_comment_in_a_saved_query_ends_with_its_line(table, end):
+    query = f"SELECT count(*) AS n FROM datasets -- not all{end}WHERE attrs.station = 'S1'{end}"
+    assert cli("sql", "t.lance", "-", "--format=csv", input=query).stdout == "n\n1\n"
+
+
 def test_a_query_keeps_few_files_open_however_many_fragments_there_are():
     write_profiles(120)
     load(commit_every=1)
