@@ -86,12 +86,10 @@ impl Sql {
     fn request(&self) -> Result<Request> {
         let mut request = match self.query.as_deref() {
             None => serde_json::from_reader(std::io::stdin().lock())?,
-            Some("-") => {
-                let text = read_text(Path::new("/dev/stdin"), MAX_BYTES as u64)
-                    .map_err(|error| Error { kind: ndkeep::error::ErrorKind::Usage, ..error })?;
-                // Only a line feed ends a comment, which would else swallow the rest of the query.
-                Request::of(text.replace("\r\n", "\n").replace('\r', "\n"))
-            }
+            Some("-") => Request::of(
+                read_text(Path::new("/dev/stdin"), MAX_BYTES as u64)
+                    .map_err(|error| Error { kind: ndkeep::error::ErrorKind::Usage, ..error })?,
+            ),
             Some(query) => Request::of(query.into()),
         };
         let typed = |(name, value): &(String, String)| (name.trim_start_matches('$').into(), Parameter::typed(value));

@@ -62,7 +62,6 @@ impl Recipe {
             Error::usage(format!("the path {} is not UTF-8", folder.display())).hint("rename the folder")
         })?;
         let shown = if piped { "recipe".into() } else { path.display().to_string() };
-        let text = text.replace("\r\n", "\n").replace('\r', "\n");
         let tree = yaml::parse(&text).map_err(|(at, error)| locate(error, &shown, &text, at, None))?;
         let recipe = Self::from_tree(&tree, &Root::new(folder), overrides);
         let recipe = recipe.map_err(|(at, error)| locate(as_usage(error), &shown, &text, at, Some(&tree)))?;
