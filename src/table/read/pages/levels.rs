@@ -56,9 +56,6 @@ impl LevelDecoder {
                     .then(|| levels.as_chunks().0.iter().copied().zip(lengths).map(run).collect())?
             }
             Self::Other(decompressor) => {
-                if decompressor.infer_num_values(&bytes).ok()?.is_some_and(|inferred| inferred != count as u64) {
-                    return None;
-                }
                 let block = decompressor.decompress(Some(bytes), count as u64).ok()?.as_fixed_width()?;
                 let levels = (block.data.len() == 2 * count).then(|| block.data.borrow_to_typed_slice::<u16>())?;
                 levels.chunk_by(u16::eq).map(|same| Run { level: same[0], length: same.len() }).collect()
