@@ -2,6 +2,7 @@
 """Kills and races commands at random, and flips bits, while a reader queries. Exits 1 if data is lost or doubled."""
 
 import argparse
+import hashlib
 import json
 import os
 import random
@@ -13,6 +14,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import netCDF4
 from measuring import EXECUTABLE, remove, size, write_recipe
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -35,8 +37,11 @@ REBUILD = ["run", write_recipe(scratch / "rebuild.yaml", folder, table, {"sync":
 COUNTS = "SELECT source_file, count(*) AS n FROM points('TEMP') GROUP BY 1"
 answers = scratch / "answers"
 answers.mkdir()
+exported = scratch / "exported"
+EXPORT = ["export", table, exported]
 # These are replaced but never removed, so every version has them.
 lasting = {f"lasting{number}.nc" for number in range(100)}
+ever_loaded, checked_exports = set(), set()
 # The reader waits while a bit is flipped.
 undamaged = threading.Lock()
 # The only ways in which a command may give up when it meets another.
@@ -95,11 +100,31 @@ def answered(version):
     return query.returncode == 0
 
 
+def fingerprint(path):
+    """Of a NetCDF file's stored values."""
+    with netCDF4.Dataset(path) as file:
+        file.set_auto_maskandscale(False)
+        return hashlib.sha256(b"".join(variable[...].tobytes() for variable in file.variables.values())).digest()
+
+
+def add_file(name):
+    (folder / name).write_bytes(rng.choice(pool).read_bytes())
+    ever_loaded.add((name, fingerprint(folder / name)))
+
+
+def check_exported():
+    """Each new file must be the whole of one that has had its name."""
+    for path in exported.glob("*.nc"):
+        if (stamp := (path.name, path.stat().st_mtime_ns)) not in checked_exports:
+            assert (path.name, fingerprint(path)) in ever_loaded, f"{path} is not whole"
+            checked_exports.add(stamp)
+
+
 def change_files():
     for path in rng.sample(passing := sorted(folder.glob("passing*")), len(passing) // 5):
         path.unlink()
     for name in [*rng.sample(sorted(lasting), 5), *(f"passing{rng.randrange(10**9)}.nc" for _ in range(10))]:
-        (folder / name).write_bytes(rng.choice(pool).read_bytes())
+        add_file(name)
 
 
 def catch_up():
@@ -107,6 +132,10 @@ def catch_up():
     call(*RUN)
     assert set(contents(newest())) == {path.name for path in folder.iterdir()}
     call("verify", table, "--recipe", RUN[1])
+    call(*EXPORT)
+    assert all(fingerprint(exported / path.name) == fingerprint(path) for path in folder.iterdir()), (
+        "an export is stale"
+    )
     tally["comparisons with the sources"] += 1
 
 
@@ -131,7 +160,7 @@ class Play:
             return ["delete", table, "--filter", doomed], lambda _: None
         if kind == "sql":
             return ["sql", table, COUNTS, "--output", answers / "counts.jsonl"], lambda _: None
-        return {"run": RUN, "cleanup": CLEAN, "rebuild": REBUILD}[kind], lambda _: None
+        return {"run": RUN, "cleanup": CLEAN, "rebuild": REBUILD, "export": EXPORT}[kind], lambda _: None
 
     def keep(self, expected):
         self.tagged = expected
@@ -148,6 +177,7 @@ class Play:
         assert self.tagged is None or contents("kept") == self.tagged, "the tagged version has changed"
         for path in answers.iterdir():
             assert lasting <= {json.loads(line)["source_file"] for line in path.open()}, "an output is partial"
+        check_exported()
 
     def prepare(self, kinds):
         # Without a change, a rebuild has nothing to lose and may be swapped in.
@@ -155,11 +185,15 @@ class Play:
             call(*RUN)
         else:
             change_files()
+        if "export" in kinds:
+            call(*RUN)
         if "cleanup" in kinds and len(versions()) < 3:
             call(*RUN)
 
     def kill(self):
-        kind = rng.choice(["run"] * 5 + ["cleanup"] * 3 + ["restore", "tag", "delete", "rebuild", "sql"])
+        kind = rng.choice(
+            ["run"] * 5 + ["cleanup"] * 3 + ["restore", "tag", "delete", "rebuild", "sql"] + ["export"] * 2
+        )
         self.prepare([kind])
         command, succeeded = self.draw(kind)
         started, process = time.monotonic(), start(*command)
@@ -179,14 +213,15 @@ class Play:
             succeeded(output)
 
     def race(self):
-        kinds = [rng.choice(["run", "restore", "tag", "delete", "rebuild"]), rng.choice(["run", "cleanup", "cleanup"])]
+        first = rng.choice(["run", "restore", "tag", "delete", "rebuild", "export"])
+        kinds = [first, rng.choice(["run", "cleanup", "cleanup"] + ["export"] * (first == "export"))]
         rng.shuffle(kinds)
         self.prepare(kinds)
         drawn, processes = [self.draw(kind) for kind in kinds], []
         for command, _ in drawn:
             processes.append(start(*command))
             time.sleep(rng.uniform(0, 0.02))
-        may_refuse = [FAIR_REFUSALS if kind in ("restore", "tag", "rebuild") else () for kind in kinds]
+        may_refuse = [FAIR_REFUSALS if kind in ("restore", "tag", "rebuild", "export") else () for kind in kinds]
         outputs = [finish(process, refusals) for process, refusals in zip(processes, may_refuse, strict=True)]
         for kind, (_, succeeded), output in zip(kinds, drawn, outputs, strict=True):
             tally[f"raced {kind}, {'refused' if output is None else 'done'}"] += 1
@@ -245,7 +280,7 @@ def read_until(finished):
 
 
 for name in sorted(lasting):
-    (folder / name).write_bytes(rng.choice(pool).read_bytes())
+    add_file(name)
 call(*REBUILD)
 with ThreadPoolExecutor() as threads:
     reader = threads.submit(read_until, finished := threading.Event())

@@ -12,9 +12,11 @@
 //! 5. [`table`] writes the datasets, and commits them.
 //! 6. [`report`] says what became of every file.
 //!
-//! [`query`] gives the data back. Nothing here prints or exits: results are values, and the log goes to `tracing`.
+//! [`query`] and [`export`] give the data back. Nothing here prints or exits: results are values, and the log goes to
+//! `tracing`.
 
 pub mod error;
+pub mod export;
 mod log;
 pub mod query;
 pub mod recipe;

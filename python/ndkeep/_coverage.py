@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 Extent = Mapping[str, Mapping[str, Any]]
 
+_BARS = 60
+
 
 def plot(extents: Sequence[Extent]) -> "Figure":
     try:
@@ -52,6 +54,31 @@ def _where(axes: "Axes", extents: Sequence[Extent]) -> None:
 def _when(axes: "Axes", extents: Sequence[Extent]) -> None:
     from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-    axes.hist(np.array([extent["time"]["min"] for extent in extents], "datetime64[us]"), bins=40)
+    starts, ends = (np.array([extent["time"][end] for extent in extents], "datetime64[us]") for end in ["min", "max"])
+    left, right, counts = _bars(starts, ends)
+    axes.bar(left, counts, right - left, align="edge", linewidth=0.5, edgecolor="C0")
     axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
-    axes.set(xlabel="first time", ylabel="datasets")
+    axes.set(xlabel="time", ylabel="datasets that start")
+
+
+def _bars(starts: Any, ends: Any) -> tuple[Any, Any, Any]:
+    """The edges and heights. A bar reaches to the next one, unless the data has a gap there."""
+    order = np.argsort(starts)
+    starts, reach = starts[order], np.maximum.accumulate(ends[order])
+    distinct, firsts, counts = np.unique(starts, return_index=True, return_counts=True)
+    reach = reach[firsts + counts - 1]
+    pauses = distinct[1:] - reach[:-1]
+    # Within a dataset, only the ends are known. Files of one kind follow each other at about one interval.
+    usual = max(np.median(pauses), np.timedelta64(0, "us")) if len(pauses) else np.timedelta64(1, "D")
+    interval = np.median(np.diff(distinct)) if len(pauses) else usual
+    is_gap = pauses > usual + interval / 2
+    # Only the longest are drawn, since others would be thinner than a line.
+    is_gap &= pauses >= (reach[-1] - distinct[0]) / (10 * _BARS)
+    # Each bar has the same number of starting times, so that regular files give bars of one height.
+    after_gap = np.concatenate([[True], is_gap])
+    since_gap = np.arange(len(distinct)) - np.maximum.accumulate(np.where(after_gap, np.arange(len(distinct)), 0))
+    first = np.flatnonzero(since_gap % -(-len(distinct) // _BARS) == 0)
+    last = np.append(first[1:], len(distinct)) - 1
+    own_end = np.maximum(reach[last] + usual, distinct[last] + interval)
+    right = np.where(np.append(is_gap, True)[last], own_end, distinct[np.minimum(last + 1, len(distinct) - 1)])
+    return distinct[first], right, np.add.reduceat(counts, first)

@@ -30,11 +30,15 @@ class Variable:
     attrs: Attributes
     values: pa.Array  # Flat, in C order.
 
+    def spell_shape(self) -> str:
+        return ", ".join(f"{name}: {size}" for name, size in zip(self.dims, self.shape, strict=True))
+
 
 @dataclass
 class Dataset:
     attrs: Attributes
     variables: dict[str, Variable]
+    structure: bytes = b""  # That of the encoding record, if it has one.
 
 
 def frames(stream: IO[bytes]) -> Iterator[bytes]:
@@ -93,7 +97,8 @@ class _Reader:
 def decode(payload: bytes) -> Dataset:
     reader = _Reader(payload)
     attrs = reader.attributes()
-    return Dataset(attrs, dict(reader.variable() for _ in range(reader.number())))
+    variables = dict(reader.variable() for _ in range(reader.number()))
+    return Dataset(attrs, variables, reader.block().to_pybytes())
 
 
 def _count(count: int) -> bytes:
@@ -124,6 +129,12 @@ def _attributes(attributes: Attributes) -> bytes:
     return b"".join(parts)
 
 
+def _put_block(buffer: pa.Buffer | None, out: bytearray) -> None:
+    out += struct.pack("=Q", 0 if buffer is None else buffer.size)
+    out += bytes(-len(out) % 8)
+    out += b"" if buffer is None else memoryview(buffer)
+
+
 def encode(dataset: Dataset) -> bytearray:
     """The values must be arrays of their own, not slices."""
     out = bytearray(_attributes(dataset.attrs) + _count(len(dataset.variables)))
@@ -133,7 +144,8 @@ def encode(dataset: Dataset) -> bytearray:
         out += b"".join([_count(len(header)), header, *map(_count, variable.shape)])
         out += struct.pack("=BI", TYPES.index(variable.values.type), len(variable.values))
         for buffer in variable.values.buffers():
-            out += struct.pack("=Q", 0 if buffer is None else buffer.size)
-            out += bytes(-len(out) % 8)
-            out += b"" if buffer is None else memoryview(buffer)
+            _put_block(buffer, out)
+    # It has no encoding record: neither a structure nor patches.
+    _put_block(None, out)
+    _put_block(None, out)
     return out

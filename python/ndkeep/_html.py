@@ -9,6 +9,7 @@ from ._errors import printable
 if TYPE_CHECKING:
     import pandas as pd
 
+    from ._flat import Dataset
     from ._report import Report, Step
 
 _SHOWN_ROWS = 200
@@ -40,27 +41,53 @@ def _section(title: str, head: Sequence[str], rows: Sequence[Iterable[object]]) 
 
 
 def _summary(step: "Step") -> str:
+    if step.kind == "export" and step.result:
+        return f"{step.counts}, to {step.result['to']}"
     results = [f"{name.replace('_', ' ')}: {value}" for name, value in step.result.items()]
     return ", ".join(results) or str(step.counts)
 
 
 def of_report(report: "Report", *, is_plan: bool) -> str:
     if is_plan:
-        headline = "<b>Plan.</b> Nothing was written."
+        headline = f"<b>{'Plan: the run would stop' if report.error else 'Plan'}.</b> Nothing was written."
     else:
         state = f"The table is at version {report.version_after}." if report.version_after else "There is no table."
         headline = f"<b>{_ENDINGS[report.status]}.</b> {state}"
     error = f"<p>{_text(report.error.message)}<br>{_text(report.error.hint or '')}</p>" if report.error else ""
-    files = [file for step in report.steps for file in step.files]
+    return _frame(f"<p>{headline}</p>{error}{_steps(report.steps)}")
+
+
+def of_step(step: "Step") -> str:
+    return _frame(_steps([step]))
+
+
+def _steps(steps: Sequence["Step"]) -> str:
+    files = [file for step in steps for file in step.files]
     failures = [(file.path, file.error.kind, file.error.message, file.error.hint) for file in files if file.error]
-    warnings = [(step.name, warning.message) for step in report.steps for warning in step.warnings]
+    warnings = [(step.name, warning.message) for step in steps for warning in step.warnings]
     warnings += [(file.path, warning.message) for file in files for warning in file.warnings]
-    return _frame(
-        f"<p>{headline}</p>{error}"
-        + _grid(["step", "kind", "result"], [(step.name, step.kind, _summary(step)) for step in report.steps])
+    return (
+        _grid(["step", "kind", "result"], [(step.name, step.kind, _summary(step)) for step in steps])
         + _section("Failures", ["file", "kind", "cause", "remedy"], failures)
         + _section("Warnings", ["where", "what"], warnings)
     )
+
+
+def of_row(title: str, row: "Dataset") -> str:
+    variables = [
+        (name, variable.values.type, variable.spell_shape(), variable.attrs.get("units", ""))
+        for name, variable in row.variables.items()
+    ]
+    return _frame(
+        f"<p><b>{_text(title)}</b></p>"
+        + _section("Variables", ["name", "type", "dimensions", "units"], variables)
+        + _section("Attributes", ["name", "value"], [(name, str(value)[:200]) for name, value in row.attrs.items()])
+    )
+
+
+def of_scan(title: str, first_rows: Sequence[tuple[str, str]], has_more: bool) -> str:
+    more = "<p>and more</p>" if has_more else ""
+    return _frame(f"<p><b>{_text(title)}</b></p>{_grid(['source_file', 'dimensions'], first_rows)}{more}")
 
 
 def _span(bounds: Mapping[str, Any]) -> str:

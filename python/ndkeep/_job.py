@@ -1,4 +1,4 @@
-"""One call of the executable on a recipe."""
+"""One call of the executable that ends in a report."""
 
 import contextlib
 import json
@@ -56,33 +56,46 @@ class Job:
         return cls.of_text("", variables, str(Path(recipe).expanduser().absolute()))
 
     def call(self, command: str, arguments: Sequence[str], watcher: Watcher | None = None) -> Any:
-        """Returns what the command prints. Whatever interrupts the wait stops the command cleanly first."""
+        """Returns what the command prints."""
         is_piped = self.path is None or (self.text != "" and not os.path.exists(self.path))
         recipe = "-" if is_piped else str(self.path)
-        messages = Messages()
-        with tempfile.TemporaryFile() as output:
-            child = subprocess.Popen(
-                [executable(), command, *arguments, *flags(var=self.variables, json=True), "--", recipe],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=subprocess.PIPE,
-                cwd=self.folder if os.path.isdir(self.folder) else None,
-                env=environment(**self.settings),
-                start_new_session=True,
-            )
-            try:
-                with contextlib.suppress(BrokenPipeError), cast(IO[bytes], child.stdin) as pipe:
-                    pipe.write(self.text.encode(errors="surrogateescape") if is_piped else b"")
-                for line in cast(IO[bytes], child.stderr):
-                    if (progress := messages.take(line)) and watcher:
-                        watcher(progress)
-                child.wait()
-            finally:
-                _stop(child)
-            output.seek(0)
-            if not (printed := output.read()).endswith(b"\n") or child.returncode == 2:
-                raise messages.error(child.returncode)
-        return json.loads(printed)
+        arguments = [command, *arguments, *flags(var=self.variables, json=True), "--", recipe]
+        folder = self.folder if os.path.isdir(self.folder) else None
+        return call(arguments, environment(**self.settings), watcher, self.text if is_piped else "", folder)
+
+
+def call(
+    arguments: Sequence[str],
+    variables: Mapping[str, str],
+    watcher: Watcher | None,
+    text: str = "",
+    folder: str | None = None,
+) -> Any:
+    """Gives the JSON that a command prints for the input `text`. An interrupt stops it cleanly first."""
+    messages = Messages()
+    with tempfile.TemporaryFile() as output:
+        child = subprocess.Popen(
+            [executable(), *arguments],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            cwd=folder,
+            env=variables,
+            start_new_session=True,
+        )
+        try:
+            with contextlib.suppress(BrokenPipeError), cast(IO[bytes], child.stdin) as pipe:
+                pipe.write(text.encode(errors="surrogateescape"))
+            for line in cast(IO[bytes], child.stderr):
+                if (progress := messages.take(line)) and watcher:
+                    watcher(progress)
+            child.wait()
+        finally:
+            _stop(child)
+        output.seek(0)
+        if not (printed := output.read()).endswith(b"\n") or child.returncode == 2:
+            raise messages.error(child.returncode)
+    return json.loads(printed)
 
 
 def _stop(child: subprocess.Popen[bytes]) -> None:

@@ -38,7 +38,12 @@ def _recipe(words: list[str], text: str) -> Report:
     for switch in ["--force", "--rebuild", "--read"]:
         parser.add_argument(switch, action="store_true")
     options = vars(parser.parse_args(words))
-    return execute(Job.of_text(text, None), options.pop("command"), flags(**options))
+    command = options.pop("command")
+    report = execute(Job.of_text(text, None), command, flags(**options))
+    # Otherwise "Run all" would go on to the run that the plan has just warned of.
+    if command == "plan" and report.error:
+        report.raise_for_status()
+    return report
 
 
 def _query(words: list[str], text: str) -> Answer:

@@ -1,12 +1,15 @@
 """Times that the table keeps as numbers, because no timestamp covers their calendar."""
 
+import functools
 import re
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from . import _references
+from ._errors import NdkeepError, explained
 
 REAL_CALENDARS = {"standard", "gregorian", "proleptic_gregorian"}
 # cftime reads the start of any other date and ignores the rest: to it, 15-01-2000 is in the year 15.
@@ -34,6 +37,20 @@ def _to_cftime(variable: xr.Variable) -> xr.Variable | None:
     except (ValueError, OverflowError, TypeError):
         return None
     return times.copy(data=np.where(missing, np.nan, times.values)) if missing.any() else times
+
+
+@functools.lru_cache(maxsize=1024)
+def can_decode(units: str | None, calendar: str | None) -> bool:
+    attrs = {"units": units, "calendar": calendar}
+    return calendar is not None and _to_cftime(xr.Variable("time", [0], attrs)) is not None
+
+
+def decode_numbers(numbers: Any, units: str, calendar: str) -> Any:
+    """For what `can_decode` has passed."""
+    flat = xr.Variable("time", numbers.ravel(), {"units": units, "calendar": calendar})
+    if (times := _to_cftime(flat)) is None:
+        raise NdkeepError(explained(f"some {units} are too far off for cftime", "read them with `Table.sql`"))
+    return times.values.reshape(numbers.shape)
 
 
 def decode(variables: Mapping[str, xr.Variable]) -> dict[str, xr.Variable]:

@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import functools
 import importlib.metadata
+import io
 import json
 import os
 import shutil
@@ -92,9 +93,12 @@ class Place:
         options = {name: as_text(value) for name, value in (storage_options or {}).items()}
         return cls(text if "://" in text else os.path.abspath(os.path.expanduser(text)), options)
 
-    def start(self, command: str, arguments: Sequence[str]) -> "Process":
+    def environment(self) -> dict[str, str]:
         extra = {"NDKEEP_STORAGE_OPTIONS": json.dumps(self.storage_options)} if self.storage_options else {}
-        return Process([command, *arguments, "--", self.uri], environment(**extra))
+        return environment(**extra)
+
+    def start(self, command: str, arguments: Sequence[str]) -> "Process":
+        return Process([command, *arguments, "--", self.uri], self.environment())
 
     def call(self, command: str, arguments: Sequence[str]) -> bytes:
         with self.start(command, arguments) as process:
@@ -136,13 +140,16 @@ class Process:
             env=variables,
             start_new_session=True,
         )
-        self.input, self.output = cast(IO[bytes], self._child.stdin), cast(IO[bytes], self._child.stdout)
+        self.input, self.output = cast(IO[bytes], self._child.stdin), cast(io.BufferedReader, self._child.stdout)
         if sys.platform == "linux":
             with contextlib.suppress(PermissionError):  # A large pipe is only faster.
                 fcntl.fcntl(self.output, fcntl.F_SETPIPE_SZ, 1 << 20)
         self.close = weakref.finalize(
             self, _end, self._child, arguments[0] == "sql", self.input, self.output, self._stderr
         )
+
+    def is_running(self) -> bool:
+        return self._child.poll() is None
 
     def finish(self) -> list[str]:
         """Waits for the end, and raises unless it was a success. Returns the warnings."""

@@ -64,6 +64,9 @@ class Step:
     seconds: float = field(default=0.0, compare=False)
     slowest_files: Mapping[str, float] = field(default_factory=dict, repr=False, compare=False)  # Seconds by path.
 
+    def _repr_html_(self) -> str:
+        return _html.of_step(self)
+
 
 def _step(data: Mapping[str, Any]) -> Step:
     warnings, files = tuple(map(_problem, data["warnings"])), tuple(map(_file, data["files"]))

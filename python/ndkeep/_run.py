@@ -20,11 +20,8 @@ def _names(only: str | Sequence[str] | None) -> list[str]:
 
 
 def execute(job: Job, command: str, arguments: Sequence[str], *, progress: bool = True) -> Report:
-    display = Progress()
-    try:
+    with Progress() as display:
         return Report._of(job.call(command, arguments, display.show if progress else None))
-    finally:
-        display.clear()
 
 
 def run(

@@ -1,16 +1,25 @@
 """The datasets that a query chooses, as rows or as an Arrow stream."""
 
-from collections.abc import Iterator
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from . import _flat
-from ._errors import warn
+from . import _flat, _html
+from ._errors import printable, warn
 from ._process import Place, Process, flags
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_SHOWN_ROWS = 10
+
+
+def _name_and_sizes(row: _flat.Dataset) -> tuple[str, str]:
+    sizes = {name: size for each in row.variables.values() for name, size in zip(each.dims, each.shape, strict=True)}
+    return str(row.attrs.get("source_file", "(no name)")), ", ".join(f"{name}: {size}" for name, size in sizes.items())
 
 
 class Row:
@@ -23,6 +32,15 @@ class Row:
         from ._to_xarray import to_xarray
 
         return to_xarray(_flat.decode(self._payload))
+
+    def __repr__(self) -> str:
+        row = _flat.decode(self._payload)
+        name, sizes = _name_and_sizes(row)
+        return printable(f"<ndkeep.Row {name} ({sizes}), {len(row.variables)} variables>")
+
+    def _repr_html_(self) -> str:
+        row = _flat.decode(self._payload)
+        return _html.of_row(_name_and_sizes(row)[0], row)
 
 
 class Scan:
@@ -38,8 +56,17 @@ class Scan:
         process = self._place.start("scan", [*self._arguments, *flags(format="arrow")])
         return read_stream(process).__arrow_c_stream__(requested_schema)
 
+    def __repr__(self) -> str:
+        query = ", ".join(argument.removeprefix("--") for argument in self._arguments)
+        return printable(f"<ndkeep.Scan of {self._place.uri!r}, {query}>")
 
-def payloads(place: Place, arguments: list[str]) -> Iterator[bytes]:
+    def _repr_html_(self) -> str:
+        with contextlib.closing(payloads(self._place, self._arguments)) as rows:
+            first = [_name_and_sizes(_flat.decode(row)) for row in itertools.islice(rows, _SHOWN_ROWS + 1)]
+        return _html.of_scan(repr(self).strip("<>"), first[:_SHOWN_ROWS], has_more=len(first) > _SHOWN_ROWS)
+
+
+def payloads(place: Place, arguments: list[str]) -> Generator[bytes, None, None]:
     """Each row of a scan in the flat format."""
     with place.start("scan", [*arguments, *flags(format="flat")]) as process:
         yield from _flat.frames(process.output)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from ._encoding import IN_STORED_UNITS
 from ._to_xarray import DURATION_UNITS
 
-IN_STORED_UNITS = {"valid_range", "valid_min", "valid_max", "actual_range", "flag_values", "flag_masks"}
 DECODING = ["scale_factor", "add_offset", "_Unsigned", "units", "calendar"]
 DEFAULT_FILLS = {
     "i2": -32767,

@@ -1,14 +1,16 @@
 """A table at one of its versions."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
-from . import _flat, _html, _integers, _references
+from . import _flat, _html, _integers, _job, _references
 from ._answer import Answer
 from ._errors import UsageError, explained
 from ._process import Place, StrPath, flags
+from ._progress import Progress
+from ._report import Report
 from ._run import run
 from ._scan import Scan, payloads, read_stream
 
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
     from matplotlib.figure import Figure
+
+    from ._cube.backend import Overlap
 
 Names = Sequence[str] | None
 
@@ -106,18 +110,75 @@ class Table:
 
         The variables in `project` come with their coordinates.
         """
-        from ._to_xarray import join, offsets, to_xarray
+        from ._encoding import restore_row
+        from ._to_xarray import join, offsets, without_encoding
 
         quoted = "'" + source_file.replace("'", "''") + "'"
         rows = self._with_coordinates(project, f"__global_attrs__.source_file = {quoted}")
         rows = rows or self._with_coordinates(project, f"__stats__source.key = {quoted}")
-        parts = [to_xarray(row) for row in rows]
+        parts = [without_encoding(row) for row in rows]
         if not parts:
             raise UsageError(explained(f"no dataset is from {source_file}", "`scan(project=[])` lists them"))
         places = [offsets(part) for part in parts]
         if len({tuple(place.items()) for place in places}) < len(parts) or len(set(map(tuple, places))) > 1:
             raise UsageError(explained(f"several files are called {source_file}", "give the key of one"))
-        return join(parts)
+        return restore_row(join(parts), rows[0].structure)
+
+    def to_xarray(
+        self,
+        dim: str,
+        project: Names = None,
+        filter: str | None = None,
+        prune: str | None = None,
+        *,
+        overlap: "Overlap | None" = None,
+        drop_variables: str | Iterable[str] | None = None,
+        chunks: Any = None,
+    ) -> "xr.Dataset":
+        """The chosen datasets as one lazy cube, joined along `dim`. With `chunks`, such as `{}`, it uses Dask.
+
+        Datasets that overlap in `dim` are an error, unless `overlap` is "first", "last" (by key) or "keep".
+        """
+        import xarray as xr
+
+        from ._cube.backend import Backend
+
+        query = {"concat_dim": dim, "project": project, "filter": filter, "prune": prune, "overlap": overlap}
+        place = {"version": int(self.version), "storage_options": self._place.storage_options}
+        return xr.open_dataset(
+            self.uri, engine=Backend, drop_variables=drop_variables, chunks=chunks, backend_kwargs=query | place
+        )
+
+    def export(
+        self,
+        folder: StrPath,
+        project: Names = None,
+        filter: str | None = None,
+        prune: str | None = None,
+        limit: int | None = None,
+        *,
+        format: Literal["netcdf", "zarr"] = "netcdf",
+        force: bool = False,
+        progress: bool = True,
+        storage_options: Mapping[str, object] | None = None,
+    ) -> Report:
+        """Writes a file for each chosen dataset, at its stored path in a folder or below an `s3://` URI.
+
+        What stops the export or fails a file is in the report. Without `storage_options`, the table's apply.
+        """
+        target, variables = Place.of(folder, storage_options), self._place.environment()
+        if storage_options is not None:
+            variables["NDKEEP_EXPORT_STORAGE_OPTIONS"] = json.dumps(target.storage_options)
+        options = self._query(project, filter=filter, prune=prune, limit=limit, format=format, force=force, json=True)
+        arguments = ["export", *options, "--", self.uri, target.uri]
+        with Progress() as display:
+            return Report._of(_job.call(arguments, variables, display.show if progress else None))
+
+    def history(self) -> "pd.DataFrame":
+        """A row for each version that the table has now, oldest first."""
+        from ._history import to_pandas
+
+        return to_pandas(json.loads(self._place.call("history", flags(json=True))))
 
     def _datasets(self, project: Names, filter: str) -> list[_flat.Dataset]:
         return [_flat.decode(payload) for payload in payloads(self._place, self._query(project, filter=filter))]

@@ -1,14 +1,14 @@
 """A row as the dataset that xarray would make of its file."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import xarray as xr
 
-from . import _flat, _model_times, _references
+from . import _encoding, _flat, _model_times, _references
 from ._errors import warn
 from ._integers import is_rounded_as_float
 
@@ -25,11 +25,11 @@ def _attribute(value: _flat.Item | list[_flat.Item]) -> object:
     return (array.astype(np.int8) if array.dtype == bool else array)[()]
 
 
-def _attributes(attributes: _flat.Attributes) -> dict[str, object]:
-    return {name: _attribute(value) for name, value in attributes.items()}
+def attributes(stored: _flat.Attributes) -> dict[str, object]:
+    return {name: _attribute(value) for name, value in stored.items()}
 
 
-def _warn_of_rounding(name: object) -> None:
+def warn_of_rounding(name: object) -> None:
     warn(f"{name} has missing values, so its integers are rounded to float64; `to_pandas` gives them exactly")
 
 
@@ -56,46 +56,58 @@ def _values(name: str, variable: _flat.Variable) -> Any:
         values = values.fill_null(np.iinfo(np.int64).min)  # As xarray wrote it, so that it reads it without rounding.
     elif values.null_count and not pa.types.is_floating(kind):
         if is_rounded_as_float(values):
-            _warn_of_rounding(name)
+            warn_of_rounding(name)
         values = values.cast(pa.float32() if kind.bit_width <= 16 else pa.float64(), safe=False)
     return values.to_numpy(zero_copy_only=False, writable=True)
 
 
-def _decoded(name: str, variable: xr.Variable) -> xr.Variable:
+def decoded(name: str, variable: xr.Variable) -> xr.Variable:
     """With the durations and flags that xarray has stored as numbers. What it cannot decode stays as it is."""
     if "_Encoding" in variable.attrs:
         variable.encoding["_Encoding"] = variable.attrs.pop("_Encoding")
     # A missing flag would become true.
     has_missing_flags = str(variable.attrs.get("dtype")) == "bool" and variable.dtype.kind == "f"
-    if _model_times.has_time_units(variable) or has_missing_flags:
+    if _model_times.has_time_units(variable) or has_missing_flags or variable.dtype.kind not in "iuf":
         return variable
     try:
-        decoded = xr.conventions.decode_cf_variable(name, variable, mask_and_scale=False, concat_characters=False)
-        return decoded.load()
+        result = xr.conventions.decode_cf_variable(name, variable, mask_and_scale=False, concat_characters=False)
+        return result.load() if variable._in_memory else result
     except (ValueError, OverflowError, TypeError, AttributeError):
         return variable
 
 
-def _free_names(dataset: _flat.Dataset) -> dict[str, str]:
+def _free_names(variables: Mapping[Any, xr.Variable]) -> dict[Hashable, str]:
     """Other names for the scalars that are called as a dimension, which xarray refuses."""
-    dimensions = {dimension for variable in dataset.variables.values() for dimension in variable.dims}
-    new_names = {}
-    for name in [name for name, variable in dataset.variables.items() if name in dimensions and not variable.dims]:
+    dimensions = {dimension for variable in variables.values() for dimension in variable.dims}
+    new_names: dict[Hashable, str] = {}
+    for name in [name for name, variable in variables.items() if name in dimensions and not variable.dims]:
         new_names[name] = name + "_scalar"
-        while new_names[name] in dimensions or new_names[name] in dataset.variables:
+        while new_names[name] in dimensions or new_names[name] in variables:
             new_names[name] += "_"
         warn(f"the scalar {name} is called {new_names[name]}, because a dimension has its name")
     return new_names
 
 
+def dataset_of(
+    variables: Mapping[Any, xr.Variable], attrs: Mapping[str, Any], coordinates: Iterable[str]
+) -> xr.Dataset:
+    new_names = _free_names(variables)
+    whole = xr.Dataset({new_names.get(name, name): variable for name, variable in variables.items()}, attrs=attrs)
+    return whole.set_coords([new_names.get(name, name) for name in coordinates])
+
+
 def to_xarray(dataset: _flat.Dataset) -> xr.Dataset:
+    return _encoding.restore_row(without_encoding(dataset), dataset.structure)
+
+
+def without_encoding(dataset: _flat.Dataset) -> xr.Dataset:
     stored = {
-        name: xr.Variable(variable.dims, _values(name, variable).reshape(variable.shape), _attributes(variable.attrs))
+        name: xr.Variable(variable.dims, _values(name, variable).reshape(variable.shape), attributes(variable.attrs))
         for name, variable in dataset.variables.items()
     }
     times = _model_times.decode(stored)
-    variables = {name: times[name] if name in times else _decoded(name, each) for name, each in stored.items()}
-    attrs = _attributes(dataset.attrs)
+    variables = {name: times[name] if name in times else decoded(name, each) for name, each in stored.items()}
+    attrs = attributes(dataset.attrs)
     coordinates = set()
     # As in xarray, the attribute makes coordinates, and is written again when the dataset is saved.
     for name, variable in variables.items():
@@ -105,9 +117,7 @@ def to_xarray(dataset: _flat.Dataset) -> xr.Dataset:
     if isinstance(attrs.get("coordinates"), str | list):
         coordinates.update(_references.named("", attrs, ["coordinates"], variables))
         del attrs["coordinates"]
-    new_names = _free_names(dataset)
-    whole = xr.Dataset({new_names.get(name, name): variable for name, variable in variables.items()}, attrs=attrs)
-    return whole.set_coords([new_names.get(name, name) for name in coordinates])
+    return dataset_of(variables, attrs, coordinates)
 
 
 def offsets(part: xr.Dataset) -> dict[str, int]:
@@ -134,7 +144,7 @@ def join(parts: Sequence[xr.Dataset]) -> xr.Dataset:
         pieces = [slab.variables[name].values.ravel() for slab in slabs]
         has_gaps = any(piece.dtype.kind == "f" for piece in pieces)
         if has_gaps and any(piece.dtype.kind in "iu" and is_rounded_as_float(pa.array(piece)) for piece in pieces):
-            _warn_of_rounding(name)
+            warn_of_rounding(name)
     # Concatenating would take the finest unit, and overflow the times that needed a coarser one.
     coarse = {
         name: variable.dtype
@@ -143,4 +153,8 @@ def join(parts: Sequence[xr.Dataset]) -> xr.Dataset:
         if variable.dtype.kind in "mM" and np.datetime_data(variable.dtype)[0] != "ns"
     }
     slabs = [slab.assign({name: slab.variables[name].astype(kind) for name, kind in coarse.items()}) for slab in slabs]
-    return xr.concat(slabs, dimension, data_vars="minimal", coords="minimal", compat="override", join="override")
+    whole = xr.concat(slabs, dimension, data_vars="minimal", coords="minimal", compat="override", join="override")
+    for name, variable in whole.variables.items():
+        if variable.dtype != slabs[0].variables[name].dtype:  # The first row's integers could not hold a later gap.
+            variable.encoding.pop("dtype", None)
+    return whole

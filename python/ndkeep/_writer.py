@@ -18,6 +18,7 @@ class Writer:
 
     def __init__(self, place: Place, arguments: list[str]) -> None:
         self._process = place.start("__write", arguments)
+        self._uri, self._written = place.uri, 0
         self._version: int | None = None
         self._was_aborted = False
         self._exchange(None)
@@ -28,6 +29,7 @@ class Writer:
 
         if failure := self._exchange(_flat.DATASET, _flat.encode(from_xarray(dataset)))["failure"]:
             raise NdkeepError(explained(failure["message"], "convert, rename or drop what does not fit"))
+        self._written += 1
 
     def finish(self) -> int:
         """Commits what was written, and returns the table's version."""
@@ -61,6 +63,11 @@ class Writer:
             # Half an exchange cannot be resumed.
             process.close()
             raise
+
+    def __repr__(self) -> str:
+        state = "not committed yet" if self._process.close.alive else "dropped"
+        state = state if self._version is None else f"committed as version {self._version}"
+        return f"<ndkeep.Writer {self._uri!r}, {self._written} datasets, {state}>"
 
     def __enter__(self) -> Self:
         return self

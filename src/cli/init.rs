@@ -37,7 +37,7 @@ impl Init {
                 .hint("name another file with --output"));
         }
         let archive =
-            Archive::new(Root::new(&ndkeep::recipe::location(&self.folder, &here)?), super::storage_options()?);
+            Archive::new(Root::new(&ndkeep::recipe::location(&self.folder, &here)?), super::default_storage_options()?);
         let survey = Survey::of(&archive, &mut Pool::new(ndkeep::runtime::cores(), plugin_folders))?;
         let home = Root::new(&here.resolve(&self.output.parent().unwrap_or(Path::new("")).to_string_lossy()));
         let root = if archive.root.as_str() == home.as_str() { "." } else { home.relative(archive.root.as_str()) };

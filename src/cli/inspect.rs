@@ -35,7 +35,7 @@ impl Inspect {
         let recipe = self.recipe.map(|path| Recipe::load(&path, &self.vars.vars)).transpose()?;
         let archive = match &recipe {
             Some(recipe) => Archive::new(recipe.root.clone(), recipe.source_options.clone()),
-            None => Archive::new(here.clone(), super::storage_options()?),
+            None => Archive::new(here.clone(), super::default_storage_options()?),
         };
         let location = ndkeep::recipe::location(&self.file, &here)?;
         let mut pool = Pool::new(1, plugin_folders);

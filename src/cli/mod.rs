@@ -1,6 +1,9 @@
 //! Arguments and printing. Nothing outside this folder prints or exits.
 
+mod choosing;
+mod cube;
 mod destination;
+mod export;
 mod info;
 mod init;
 mod inspect;
@@ -9,6 +12,7 @@ mod output;
 mod panics;
 mod progress;
 mod recipes;
+mod reporting;
 mod run;
 mod scan;
 mod signals;
@@ -63,6 +67,8 @@ enum Command {
     Scan(scan::Scan),
     /// Answer a query in SQL
     Sql(sql::Sql),
+    /// Write a table's datasets as NetCDF files or Zarr stores
+    Export(export::Export),
     /// Describe a table and its variables
     Info(info::Info),
     /// List a table's versions
@@ -81,6 +87,8 @@ enum Command {
     Verify(verify::Verify),
     #[command(name = "__write", hide = true)]
     Write(write::Write),
+    #[command(name = "__cube", hide = true)]
+    Cube(cube::Cube),
     #[command(name = "__worker", hide = true)]
     Worker { folders: Vec<PathBuf> },
 }
@@ -119,6 +127,7 @@ fn run_command() -> Result<u8> {
         Command::Plugins(command) => done(command.run(folders)),
         Command::Scan(command) => done(command.run()),
         Command::Sql(command) => done(command.run()),
+        Command::Export(command) => command.run(),
         Command::Info(command) => done(command.run()),
         Command::History(command) => done(command.run()),
         Command::Diff(command) => done(command.run()),
@@ -128,6 +137,7 @@ fn run_command() -> Result<u8> {
         Command::Report(command) => done(command.run()),
         Command::Verify(command) => command.run(folders),
         Command::Write(command) => done(command.run()),
+        Command::Cube(command) => done(command.run()),
         Command::Worker { folders } => done(serve(&folders)),
     }
 }
@@ -142,14 +152,18 @@ fn working_folder() -> Result<Root> {
 }
 
 /// Options come through the environment, where other users cannot list them.
-fn storage_options() -> Result<StorageOptions> {
-    let Ok(text) = std::env::var("NDKEEP_STORAGE_OPTIONS") else { return Ok(StorageOptions::new()) };
+fn storage_options(variable: &str) -> Result<Option<StorageOptions>> {
+    let Ok(text) = std::env::var(variable) else { return Ok(None) };
     let options: StorageOptions = serde_json::from_str(&text).map_err(|_| {
-        Error::usage("NDKEEP_STORAGE_OPTIONS is not a JSON object of texts")
+        Error::usage(format!("{variable} is not a JSON object of texts"))
             .hint(r#"write it like {"region": "eu-west-1"}"#)
     })?;
     ndkeep_decode::secrets::register(&options);
-    Ok(options)
+    Ok(Some(options))
+}
+
+fn default_storage_options() -> Result<StorageOptions> {
+    Ok(storage_options("NDKEEP_STORAGE_OPTIONS")?.unwrap_or_default())
 }
 
 #[derive(Args)]
@@ -160,7 +174,7 @@ struct TableArgument {
 
 impl TableArgument {
     fn store(&self) -> Result<Arc<Store>> {
-        Store::connect(&ndkeep::recipe::table_location(&self.table, &working_folder()?)?, &storage_options()?)
+        Store::connect(&ndkeep::recipe::table_location(&self.table, &working_folder()?)?, &default_storage_options()?)
     }
 
     /// The version with this number or tag, or else the newest.

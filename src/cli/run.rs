@@ -1,29 +1,20 @@
 //! `run`, `plan` and `report`.
 
 use std::ffi::OsString;
-use std::io::{BufWriter, Write};
+use std::io::Write;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ndkeep::error::{Error, ErrorKind, Result};
+use ndkeep::error::Result;
 use ndkeep::recipe::Recipe;
-use ndkeep::report::{Format, Report, Status, text};
+use ndkeep::report::{Report, text};
 use ndkeep::run::{Options, PlanDepth, Shard};
 
-use super::output::{self, FOR_PYTHON};
-use super::{JsonFlag, TableArgument, Vars, progress, signals};
+use super::reporting::{Reporting, empty_file, write_file};
+use super::{TableArgument, Vars, progress, signals};
 
 const MAX_JOBS: usize = 1024;
-
-#[derive(Args)]
-struct Reporting {
-    #[command(flatten)]
-    json: JsonFlag,
-    /// Also write the report to a .json, .xml (JUnit), .md or .html file; may be repeated
-    #[arg(long, value_name = "FILE")]
-    report: Vec<PathBuf>,
-}
 
 #[derive(Args)]
 struct Common {
@@ -130,13 +121,8 @@ impl Common {
     /// Empties the files that the command will write, and loads the recipe.
     fn prepare(&self, done_list: Option<&Path>) -> Result<Recipe> {
         signals::stop_gracefully()?;
-        for path in &self.reporting.report {
-            Format::of(path)?;
-        }
-        // What an earlier run left in these files must never pass for this run's, however it ends.
-        for path in self.reporting.report.iter().map(PathBuf::as_path).chain(done_list) {
-            write_file(path, |_| Ok(())).map_err(|error| Error { kind: ErrorKind::Usage, ..error })?;
-        }
+        self.reporting.empty_files()?;
+        done_list.map_or(Ok(()), empty_file)?;
         Recipe::load(&self.recipe, &self.vars.vars)
     }
 
@@ -152,44 +138,6 @@ impl Common {
             wants_done_list: false,
         }
     }
-}
-
-impl Reporting {
-    /// Writes and prints the report, also where one of the two fails. Gives the exit code.
-    fn show(&self, report: &Report) -> Result<u8> {
-        let written = self.write_files(report);
-        self.json.print(report, |out| text::write(report, out))?;
-        if let Some(error) = &report.error
-            && report.status == Status::Stopped
-            && !*FOR_PYTHON
-        {
-            output::error(error);
-        }
-        written?;
-        Ok(match report.status {
-            Status::Ok => 0,
-            Status::Stopped => 1,
-            Status::FilesFailed => 3,
-            Status::Interrupted => 130,
-        })
-    }
-    fn write_files(&self, report: &Report) -> Result<()> {
-        self.report
-            .iter()
-            .try_for_each(|path| Format::of(path).and_then(|format| write_file(path, |out| format.write(report, out))))
-    }
-}
-
-fn write_file(path: &Path, write: impl FnOnce(&mut BufWriter<std::fs::File>) -> Result<()>) -> Result<()> {
-    let attempt = || -> Result<()> {
-        path.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-        let mut out = BufWriter::new(std::fs::File::create(path)?);
-        write(&mut out)?;
-        Ok(out.flush()?)
-    };
-    attempt().map_err(|error| {
-        Error::stopped(format!("{} cannot be written: {error}", path.display())).hint("choose another place")
-    })
 }
 
 fn write_done_list(path: &Path, files: &[OsString]) -> Result<()> {

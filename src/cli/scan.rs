@@ -1,7 +1,6 @@
 //! `scan`.
 
 use std::io::Write;
-use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use arrow::array::Array;
@@ -10,11 +9,12 @@ use ndkeep::error::{Error, Result};
 use ndkeep::query::output::{Format as AnswerFormat, datasets};
 use ndkeep::query::points_of;
 use ndkeep::report::text::printable;
-use ndkeep::table::{self, Detail, Query};
+use ndkeep::table::{self, Detail};
 use ndkeep::workers::protocol;
 use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, find, flat, json};
 
 use super::TableArgument;
+use super::choosing::Choosing;
 use super::destination::{self, Destination};
 use super::output::{self, shorten};
 
@@ -42,24 +42,11 @@ enum Format {
 pub struct Scan {
     #[command(flatten)]
     table: TableArgument,
-    /// Read only these variables; '' for none. Global attributes always come along
-    #[arg(long, value_name = "A,B")]
-    project: Option<Vec<String>>,
-    /// Keep the datasets that match this SQL, as in "LATITUDE.values[1] > 55"
-    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
-    filter: Option<String>,
-    /// Skip the datasets whose stats rule this out, as in "TEMP.values > 25"
-    #[arg(long, value_name = "SQL", allow_hyphen_values = true)]
-    prune: Option<String>,
+    #[command(flatten)]
+    choosing: Choosing,
     /// With --format csv or parquet, keep the points that match this SQL, as in "PRES < 100"
     #[arg(long = "where", value_name = "SQL", allow_hyphen_values = true)]
     condition: Option<String>,
-    /// Stop after this many datasets
-    #[arg(long, value_name = "N")]
-    limit: Option<usize>,
-    /// Read this version [default: the newest]
-    #[arg(long, value_name = "N_OR_TAG")]
-    version: Option<String>,
     /// [default: that of the extension of --output, or table]
     #[arg(long, value_enum, ignore_case = true)]
     format: Option<Format>,
@@ -69,12 +56,6 @@ pub struct Scan {
     /// The same as --format jsonl
     #[arg(long, conflicts_with = "format")]
     json: bool,
-    /// Read at most this many datasets at a time
-    #[arg(long, value_name = "N")]
-    batch_size: Option<NonZeroUsize>,
-    /// Read about this much at a time [default: 32MiB]
-    #[arg(long, value_name = "SIZE", value_parser = ndkeep::recipe::quantities::size)]
-    batch_size_bytes: Option<u64>,
 }
 
 impl Format {
@@ -113,28 +94,16 @@ impl Scan {
             return Err(Error::usage("--where chooses points, which only --format csv and parquet give")
                 .hint("--filter chooses whole datasets"));
         }
-        let snapshot = self.table.snapshot(self.version.as_deref())?;
-        let known = snapshot.variables();
-        // A name may itself hold a comma or blanks.
-        let split = |list: &String| match known.contains(&list.as_str()) {
-            true => vec![list.clone()],
-            false => list.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect(),
-        };
-        let query = Query {
-            project: self.project.map(|lists| lists.iter().flat_map(split).collect()),
-            filter: self.filter,
-            prune: self.prune,
-            limit: self.limit,
-            batch_rows: self.batch_size.map(usize::from),
-            batch_bytes: self.batch_size_bytes.map(|bytes| bytes as usize),
-        };
+        let snapshot = self.table.snapshot(self.choosing.version.as_deref())?;
+        let query = self.choosing.query(&snapshot);
         let scan = table::Scan::new(&snapshot, &query)?;
         output::warn(&scan.warnings);
         let destination = Destination::open(self.output.as_deref(), format == Format::Parquet, &snapshot)?;
         if let Some(format) = format.of_points() {
-            let mut points = points_of(&scan, self.condition.as_deref())?;
+            let mut points = points_of(&scan, self.condition.as_deref(), format.labels())?;
+            destination.write(|on_terminal, out| format.write(&mut points, on_terminal, out))?;
             output::warn(&points.warnings()?);
-            return destination.write(|on_terminal, out| format.write(&mut points, on_terminal, out));
+            return Ok(());
         }
         destination.write(|_, out| match format {
             Format::Table if query.project.is_none() => {
@@ -144,7 +113,7 @@ impl Scan {
             Format::Jsonl => datasets::write_jsonl(&scan, out),
             Format::Arrow => datasets::write_arrow(&scan, out),
             Format::Csv | Format::Parquet | Format::Points => unreachable!("points have been written"),
-            Format::Flat => scan.for_each_dataset(Detail::Everything, |dataset| {
+            Format::Flat => scan.for_each_dataset(Detail::WithEncoding, |dataset| {
                 let mut frame = Vec::new();
                 protocol::put_frame(protocol::PART, &mut frame, |frame| flat::encode(&dataset, frame))?;
                 Ok(out.write_all(&frame)?)

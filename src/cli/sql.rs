@@ -77,7 +77,7 @@ impl Sql {
         let destination = Destination::open(self.output.as_deref(), is_binary, &snapshot)?;
         // A query may have spilled files to remove.
         signals::stop_gracefully()?;
-        let mut answer = statement.run(&snapshot)?;
+        let mut answer = statement.run(&snapshot, format.labels())?;
         destination.write(|on_terminal, out| format.write(&mut answer, on_terminal, out))?;
         output::warn(&answer.warnings()?);
         Ok(())

@@ -32,15 +32,24 @@ pub struct Answer {
     pub schema: SchemaRef,
     first: Option<RecordBatch>,
     rest: BoxStream<'static, Result<RecordBatch>>,
+    /// The table's version.
+    pub version: u64,
     pub(super) units: Arc<Units>,
+    /// For each column, the variable whose values it has, if any.
+    pub(super) origins: Vec<Option<String>>,
     pub(super) warnings: Vec<Warning>,
 }
 
 impl Answer {
     /// Waits for the first rows, so that most errors come before any output. Columns get the schema's names and types.
-    pub(super) fn start(schema: SchemaRef, batches: BoxStream<'static, Result<RecordBatch>>) -> Result<Self> {
+    pub(super) fn start(
+        version: u64,
+        schema: SchemaRef,
+        batches: BoxStream<'static, Result<RecordBatch>>,
+    ) -> Result<Self> {
         let rest = batches.fuse().boxed();
-        let mut answer = Self { schema, first: None, rest, units: Arc::default(), warnings: Vec::new() };
+        let (units, origins, warnings) = Default::default();
+        let mut answer = Self { schema, first: None, rest, version, units, origins, warnings };
         answer.first = answer.next_batch()?;
         Ok(answer)
     }
@@ -66,6 +75,12 @@ impl Answer {
         let columns = columns.map(|(column, field)| arrow::compute::cast(column, field.data_type()));
         let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
         Ok(RecordBatch::try_new_with_options(self.schema.clone(), columns.collect::<Result<_, _>>()?, &options)?)
+    }
+
+    /// The units and the long name of a column, once all rows have been taken.
+    pub fn labels_of(&self, column: usize) -> Vec<(&'static str, String)> {
+        let origin = self.origins.get(column).and_then(Option::as_deref);
+        origin.map(|variable| self.units.labels_of(variable)).unwrap_or_default()
     }
 
     /// What a user should know about the rows so far.

@@ -2,10 +2,11 @@
 //!
 //! `sql` turns a statement into an [`Answer`], with DataFusion as the engine. Its two relations, `points` and
 //! `datasets`, are made of the same `columns`, and read the table's portions on all cores through `reading`. A scan's
-//! points are such a statement too. `output` has a writer for each format.
+//! points are such a statement too. `output` has a writer for each format. [`cube`] serves xarray.
 
 mod answer;
 mod columns;
+pub mod cube;
 mod datasets;
 mod diff;
 pub mod output;
@@ -15,5 +16,6 @@ mod sql;
 mod text;
 
 pub use answer::Answer;
+pub use columns::Labels;
 pub use diff::Diff;
 pub use sql::{DEFAULT_MEMORY_BYTES, Parameter, Statement, points_of};

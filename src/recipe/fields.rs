@@ -90,6 +90,16 @@ impl<'a> Fields<'a> {
         self.node(name).map(|node| self.parse(node, name, parse)).transpose()
     }
 
+    /// The SQL under a key, rendered so that values stay inside its strings, and with its syntax checked.
+    pub fn sql(&self, name: &str, check: fn(&str) -> Result<()>) -> Located<Option<String>> {
+        let render = |node: &Node| {
+            let text = self.templates.render_sql(raw_text(node, name)?);
+            let checked = text.and_then(|text| check(&text).map(|()| text));
+            checked.map_err(|error| (node.at, error.context(format_args!("`{name}`"))))
+        };
+        self.node(name).map(render).transpose()
+    }
+
     /// Overwrites `place` if the key is given.
     pub fn update<T>(&self, name: &str, place: &mut T, parse: impl FnOnce(&str) -> Result<T>) -> Located<()> {
         if let Some(value) = self.get(name, parse)? {

@@ -30,6 +30,9 @@ pub const COMPRESSIONS: &[&str] = &["zstd", "lz4", "none"];
 /// The words for a step's `on_error`.
 pub const ON_ERROR: &[&str] = &["skip", "stop"];
 
+/// The words for an export's `format`. The first two are for datasets, and all but the first for a query.
+pub const EXPORT_FORMATS: &[&str] = &["zarr", "netcdf", "parquet", "csv", "jsonl", "arrow"];
+
 /// The keys at the top of a recipe.
 pub const RECIPE: &[Key] = &[
     Key("version", Integer, "The version of the recipe language: 1."),
@@ -114,6 +117,20 @@ const TAG: &[Key] = &[
     Key("move", Switch, "Whether a tag on another version moves here. Default: false."),
 ];
 
+const EXPORT: &[Key] = &[
+    NAME,
+    Key("to", Text, "The folder for the datasets, or the file for a query's answer. A path or an object store URI."),
+    Key("format", Choice(EXPORT_FORMATS), "Default: netcdf, and for a query that of the file's extension."),
+    Key("sql", Text, "A query, whose answer is written in place of the datasets."),
+    Key("memory", Quantity, "What the query may hold before it spills. Default: 2GiB."),
+    Key("filter", Text, "Only the datasets that match this."),
+    Key("prune", Text, "Only the datasets whose stats leave this possible."),
+    Key("project", Texts, "Only these variables, and their coordinates."),
+    Key("limit", Integer, "Only this many datasets."),
+    ALLOWED,
+    Key("storage_options", Open, "Settings and credentials for the object store. Default: the table's."),
+];
+
 /// Each kind of step with its keys, in the order of `StepKind`.
 pub const STEPS: &[Key] = &[
     Key("ingest", Keys(LOAD), "Add new files."),
@@ -123,6 +140,7 @@ pub const STEPS: &[Key] = &[
     Key("cleanup", Keys(CLEANUP), "Remove versions that were superseded long enough ago."),
     Key("check", Keys(CHECK), "Stop the run unless the table meets conditions."),
     Key("tag", Keys(TAG), "Name the current version."),
+    Key("export", Keys(EXPORT), "Write a file for each dataset, or the answer of a query."),
 ];
 
 /// The JSON Schema of recipes, for editors.

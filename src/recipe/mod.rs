@@ -1,5 +1,6 @@
 //! From YAML and templates to a checked, typed recipe. Nothing here looks at a source file or a table.
 
+mod export;
 mod fields;
 mod filters;
 mod keys;
@@ -13,6 +14,7 @@ mod yaml;
 use std::collections::HashMap;
 use std::path::Path;
 
+pub use export::{Export, Exported};
 use fields::{Fields, any_text, choice, some_text, wrong_shape};
 pub use keys::json_schema;
 pub use read::Read;
@@ -99,8 +101,9 @@ impl Recipe {
         let table = table_settings(&table, folder)?;
         let source_options = top.pairs("storage_options", any_text)?.unwrap_or_else(|| table.storage_options.clone());
         ndkeep_decode::secrets::register(table.storage_options.iter().chain(&source_options));
-        let around =
-            steps::Surroundings { recipe: &top, folder, root: &root, read: &Read::default().overridden(&top)? };
+        let read = &Read::default().overridden(&top)?;
+        let storage_options = if is_uri(&table.uri) { &table.storage_options } else { &source_options };
+        let around = steps::Surroundings { recipe: &top, folder, root: &root, read, storage_options };
         let steps = match top.node("steps") {
             Some(Node { value: Value::List(steps), at }) if steps.len() > MAX_STEPS => {
                 return Err((

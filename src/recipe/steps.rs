@@ -4,13 +4,15 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::fields::{Fields, choice, raw_text, some_text, unknown_key, wrong_shape};
+use super::export::Export;
+use super::fields::{Fields, choice, some_text, unknown_key, wrong_shape};
 use super::keys::{self, Shape};
 use super::quantities::{self, Allowance};
 use super::read::Read;
 use super::yaml::{Located, Node, Value};
 use crate::error::Error;
 use crate::sources::{Archive, Pattern, Root};
+use crate::storage::StorageOptions;
 use crate::table::{CleanupOptions, CompactOptions};
 
 /// One entry of a recipe's `steps`.
@@ -45,6 +47,7 @@ pub enum StepKind {
     Cleanup,
     Check,
     Tag,
+    Export,
 }
 
 impl StepKind {
@@ -57,7 +60,7 @@ impl StepKind {
     pub fn reads_files(self) -> bool {
         match self {
             Self::Ingest | Self::Correct | Self::Sync => true,
-            Self::Compact | Self::Cleanup | Self::Check | Self::Tag => false,
+            Self::Compact | Self::Cleanup | Self::Check | Self::Tag | Self::Export => false,
         }
     }
 }
@@ -69,6 +72,7 @@ pub enum Action {
     Cleanup(CleanupOptions),
     Check(Check),
     Tag(Tag),
+    Export(Box<Export>),
 }
 
 /// What a loading step does with a file whose key the table has already.
@@ -136,6 +140,8 @@ pub(super) struct Surroundings<'a> {
     pub folder: &'a Root,
     pub root: &'a Root,
     pub read: &'a Read,
+    /// For an export that has none of its own.
+    pub storage_options: &'a StorageOptions,
 }
 
 impl Step {
@@ -151,6 +157,7 @@ impl Step {
             Action::Cleanup(_) => StepKind::Cleanup,
             Action::Check(_) => StepKind::Check,
             Action::Tag(_) => StepKind::Tag,
+            Action::Export(_) => StepKind::Export,
         }
     }
 
@@ -188,6 +195,7 @@ impl Step {
             StepKind::Cleanup => cleanup(&fields)?,
             StepKind::Check => check(&fields)?,
             StepKind::Tag => tag(&fields)?,
+            StepKind::Export => Action::Export(Box::new(Export::parse(&fields, around)?)),
         };
         let name = fields.get("name", |name| match name.contains(',') {
             true => {
@@ -220,13 +228,8 @@ fn load(policy: Policy, fields: &Fields, around: &Surroundings) -> Located<Actio
 }
 
 fn check(fields: &Fields) -> Located<Action> {
-    let every = fields.node("every").map(|node| {
-        let filter = fields.templates.render_sql(raw_text(node, "every")?);
-        filter
-            .and_then(|filter| crate::table::sql::check_syntax(&filter).map(|()| filter))
-            .map_err(|error| (node.at, error.context("`every`")))
-    });
-    match (fields.get("min_datasets", quantities::count)?, every.transpose()?) {
+    let every = fields.sql("every", crate::table::sql::check_syntax);
+    match (fields.get("min_datasets", quantities::count)?, every?) {
         (None, None) => Err(fields.missing("min_datasets", "1")),
         (min_datasets, every) => Ok(Action::Check(Check { min_datasets, every })),
     }

@@ -62,14 +62,23 @@ pub struct Cause<'a> {
 impl Report {
     /// The report of a run that starts now.
     pub fn of_run(recipe: &Recipe) -> Self {
+        Self { recipe_digest: recipe.digest.clone(), ..Self::new(&recipe.name, &recipe.table.uri) }
+    }
+
+    /// The report of `ndkeep export` on one version, which starts now. It has no recipe.
+    pub fn of_export(table: &str, version: u64) -> Self {
+        Self { version_before: Some(version), version_after: Some(version), ..Self::new("export", table) }
+    }
+
+    fn new(recipe: &str, table: &str) -> Self {
         Self {
             report_version: 1,
             run_id: uuid::Uuid::new_v4().simple().to_string(),
             status: Status::Ok,
             plan: false,
-            recipe: recipe.name.clone(),
-            recipe_digest: recipe.digest.clone(),
-            table: recipe.table.uri.clone(),
+            recipe: recipe.into(),
+            recipe_digest: String::new(),
+            table: table.into(),
             started: Utc::now(),
             seconds: 0.0,
             version_before: None,

@@ -47,6 +47,11 @@ pub enum StepResult {
     Check {
         datasets: u64,
     },
+    Export {
+        /// The folder or file.
+        to: String,
+        version: u64,
+    },
     Tag {
         tag: String,
         /// The version that has the tag, if that is known.
@@ -160,6 +165,7 @@ impl StepResult {
                 format!("{versions_removed} versions removed, {} freed", ByteSize(*bytes_freed))
             }
             Self::Check { datasets } => format!("{datasets} datasets"),
+            Self::Export { to, version } => format!("version {version} to {to}"),
             Self::Tag { tag, version: Some(version) } => format!("tag {tag}, version {version}"),
             Self::Tag { tag, version: None } => format!("tag {tag}"),
             Self::Nothing {} => return None,
@@ -269,6 +275,7 @@ mod tests {
             r#"{"datasets":7}"#,
             r#"{"tag":"daily","version":4}"#,
             r#"{"tag":"daily"}"#,
+            r#"{"to":"/out","version":4}"#,
             "{}",
         ] {
             let result: StepResult = serde_json::from_str(json).unwrap();

@@ -30,6 +30,7 @@ use std::time::Instant;
 use ndkeep_decode::formats::check_format;
 use ndkeep_decode::warning::{Warning, WarningKind};
 pub use options::{Options, PlanDepth, Shard};
+pub(crate) use progress::with_progress;
 pub use progress::{Activity, Progress};
 use session::{Context, Session};
 

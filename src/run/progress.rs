@@ -1,7 +1,6 @@
 //! How the library tells whoever waits for it how far it is.
 
 use crate::log::Phase;
-use crate::recipe::Step;
 
 /// What is being done to a step's files.
 #[derive(Clone, Copy, Debug, strum::Display)]
@@ -10,6 +9,7 @@ pub enum Activity {
     /// Comparing them with each other or with the table.
     Comparing,
     Reading,
+    Writing,
 }
 
 /// Follows work that is counted in files.
@@ -25,13 +25,13 @@ pub trait Progress {
 /// Does `work` between the `begin` and the `end` of an activity, and logs how long it took.
 pub fn with_progress<T>(
     progress: &mut dyn Progress,
-    step: &Step,
+    step: &str,
     activity: Activity,
     total: usize,
     work: impl FnOnce(&mut dyn Progress) -> T,
 ) -> T {
     let _phase = (total > 0).then(|| Phase::start(format!("{activity} {total} file(s)")));
-    progress.begin(&step.name, activity, total);
+    progress.begin(step, activity, total);
     let result = work(progress);
     progress.end();
     result

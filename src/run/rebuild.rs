@@ -15,7 +15,7 @@ use crate::table::{Ledger, Salvage, Source, Table, Writer};
 
 const NAMED_KEYS: usize = 10;
 
-/// Executes every step of the recipe. `tag` and `cleanup` concern the real table, so they wait for the swap.
+/// Executes every step of the recipe. Those that concern the real table wait for the swap.
 pub fn rebuild(session: &mut Session, report: &mut Report) -> Result<()> {
     let (after_swap, before_swap): (Vec<&Step>, Vec<&Step>) =
         session.context.recipe.steps.iter().partition(|step| waits_for_swap(step.kind()));
@@ -39,7 +39,7 @@ pub fn rebuild(session: &mut Session, report: &mut Report) -> Result<()> {
 
 fn waits_for_swap(kind: StepKind) -> bool {
     match kind {
-        StepKind::Tag | StepKind::Cleanup => true,
+        StepKind::Tag | StepKind::Cleanup | StepKind::Export => true,
         StepKind::Ingest | StepKind::Correct | StepKind::Sync | StepKind::Compact | StepKind::Check => false,
     }
 }

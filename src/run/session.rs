@@ -138,7 +138,7 @@ fn starts_at_newest_version(kind: StepKind) -> bool {
     match kind {
         StepKind::Ingest | StepKind::Correct | StepKind::Sync => true,
         StepKind::Compact | StepKind::Cleanup | StepKind::Check => true,
-        // A tag goes on the version that the steps before it have made and checked, and on no later one.
-        StepKind::Tag => false,
+        // These take the version that the steps before them have made and checked, and no later one.
+        StepKind::Tag | StepKind::Export => false,
     }
 }

@@ -34,6 +34,7 @@ pub use ops::restore::Restored;
 pub use ops::tag::Tagged;
 pub use ops::verify::{Findings, Problem};
 pub use read::decode::plain_type;
+pub use read::files::{Choice, StoredFile};
 pub use read::history::{History, HistoryEntry};
 pub use read::leaves::Leaf;
 pub use read::ledger::{Entry, Ledger};

@@ -145,9 +145,9 @@ impl Worker<'_> {
             return Ok(Ending::Done { digest: digest()?, format: String::new(), warnings: Vec::new() });
         };
         let input = input()?;
+        let (format, file) = self.plugins.open(&input, self.selector.shaping.format.as_deref())?;
+        let mut extraction = Extraction::plan(file, &mut self.selector, name, attributes)?;
         let shaping = &self.selector.shaping;
-        let (format, file) = self.plugins.open(&input, shaping.format.as_deref())?;
-        let mut extraction = Extraction::plan(file, &self.selector, name, attributes)?;
         let digest = digest()?;
         for part in 0..extraction.parts() {
             send(self.socket, &mut self.out)?;

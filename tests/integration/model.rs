@@ -34,6 +34,8 @@ enum Action {
     /// At this stage, if it gets there.
     KillCleanup(&'static str),
     Rebuild,
+    /// After one that is killed at this stage, if it gets there.
+    Export(&'static str),
     /// In a data file, at a bit.
     Flip(Index, Index),
 }
@@ -123,6 +125,7 @@ fn action() -> impl Strategy<Value = Action> {
             select(&['a', 'b', 'c'][..]).prop_map(Action::Delete),
             select(&["versions-claimed", "manifests-removed", "files-removed"][..]).prop_map(Action::KillCleanup),
             Just(Action::Rebuild),
+            select(&["export-claimed", "export-row-written", "export-published"][..]).prop_map(Action::Export),
             any::<(Index, Index)>().prop_map(|(file, bit)| Action::Flip(file, bit)),
         ],
     ]
@@ -188,6 +191,7 @@ impl Game {
             }
             Action::KillCleanup(stage) => self.kill_cleanup(stage),
             Action::Rebuild => self.rebuild(),
+            Action::Export(stage) => self.export(stage),
             Action::Flip(file, bit) => self.flip(file, bit),
         }
         self.check(&action);
@@ -230,6 +234,20 @@ impl Game {
             Err(outcome) => drop(outcome.exits(0)),
         }
         self.site.on_table("history", &[]).exits(0).omits("left out");
+    }
+
+    /// The folder stays from one export to the next, so each has to find out which files are stale.
+    fn export(&self, stage: &str) {
+        let (site, command) = (&self.site, ["export", "t.lance", "out"]);
+        match site.pause_if_reached(stage, &command) {
+            Ok(export) => export.kill(),
+            Err(outcome) => drop(outcome.exits(0)),
+        }
+        site.ndkeep(&command).exits(0);
+        for &((folder, key, rank), mark) in self.model.rows.values() {
+            let file = site.ndkeep(&["inspect", &format!("out/{folder}/{key}{rank}"), "--json"]).exits(0).json();
+            assert_eq!(file["variables"]["TEMP"]["values"][0], mark);
+        }
     }
 
     fn rebuild(&mut self) {

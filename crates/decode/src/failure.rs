@@ -24,6 +24,8 @@ pub enum FailureKind {
     Changed,
     Template,
     Strict,
+    Unwritable,
+    InTheWay,
 }
 
 impl FailureKind {
@@ -43,6 +45,8 @@ impl FailureKind {
             Self::Changed => "list the file in a `correct` or `sync` step to replace the dataset",
             Self::Template => "make the template fit this file's name, or leave the file out with `exclude`",
             Self::Strict => "mend the cause, or turn `read.strict` off to store the file with a warning",
+            Self::Unwritable => "export it in the other format, or without that variable",
+            Self::InTheWay => "export to another folder",
         }
     }
 }

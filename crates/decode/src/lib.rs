@@ -4,10 +4,11 @@
 //!
 //! [`formats`] opens a file with a plugin, which describes it as it is stored. [`cf`] plans how each variable is
 //! decoded. [`extract`] applies a recipe's `read` options, and reads the file as one [`dataset`] or as several.
-//! What goes wrong on the way is a [`failure`] or a [`warning`].
+//! What decoding uses up is kept in an [`encoding`] record. What goes wrong on the way is a [`failure`] or a [`warning`].
 
 pub mod cf;
 pub mod dataset;
+pub mod encoding;
 pub mod extract;
 pub mod failure;
 pub mod formats;

@@ -24,6 +24,11 @@ pub enum WarningKind {
     ReplacesWritten,
     StillChanging,
 
+    // About an export.
+    NoEncoding,
+    NotAsSource,
+    NotChosen,
+
     // About a step.
     AllWaiting,
     DanglingLink,

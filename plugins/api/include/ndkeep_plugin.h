@@ -92,6 +92,10 @@ typedef struct {
     /* Optional: says that the variable's writer may never have chosen a fill. If 0, or the highest value of an
      * unsigned type, is then taken for one, the user gets a warning. */
     void (*doubt_fill)(void *context, size_t variable);
+    /* Optional, for exports: declares a dimension, in the file's order, whether or not a variable uses it. */
+    void (*dimension)(void *context, NdkText name, uint64_t size, int32_t is_unlimited);
+    /* For the bundled NetCDF plugin, whose topics may change. A topic that ndkeep does not know is ignored. */
+    void (*note)(void *context, NdkText topic, NdkText text);
 } NdkHost;
 
 typedef struct {

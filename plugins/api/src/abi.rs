@@ -81,6 +81,8 @@ pub struct Host {
     pub warn: unsafe extern "C" fn(*mut c_void, usize, Text),
     pub text_size: unsafe extern "C" fn(*mut c_void, usize, u64),
     pub doubt_fill: unsafe extern "C" fn(*mut c_void, usize),
+    pub dimension: unsafe extern "C" fn(*mut c_void, Text, u64, i32),
+    pub note: unsafe extern "C" fn(*mut c_void, Text, Text),
 }
 
 pub type Read =

@@ -43,7 +43,6 @@ impl Describer<'_> {
     /// An attribute of any type. Characters count as one text.
     pub fn attribute(&mut self, owner: Owner, name: &str, values: &Values) {
         match values.kind().width() {
-            _ if values.kind() == Type::Char => self.text(owner, name, Type::Bytes, values.bytes()),
             Some(_) => self.send(owner, name, values.kind(), values.bytes().as_ptr().cast(), values.len()),
             None => {
                 let texts: Vec<_> = values.texts().map(Text::of).collect();
@@ -54,7 +53,7 @@ impl Describer<'_> {
 
     /// An attribute that holds one text.
     pub fn text_attribute(&mut self, owner: Owner, name: &str, text: &[u8]) {
-        self.text(owner, name, Type::Bytes, text);
+        self.send(owner, name, Type::Char, text.as_ptr().cast(), text.len());
     }
 
     /// Names a variable that cannot be stored. `reason` completes "it is left out because ...".
@@ -83,9 +82,18 @@ impl Describer<'_> {
         unsafe { (self.host.doubt_fill)(self.host.context, variable.0) }
     }
 
-    fn text(&mut self, owner: Owner, name: &str, kind: Type, text: &[u8]) {
-        let text = Text::of(text);
-        self.send(owner, name, kind, (&raw const text).cast(), 1);
+    /// Declares a dimension for exports, in the file's order, whether or not a variable uses it.
+    pub fn dimension(&mut self, dimension: &Dimension, is_unlimited: bool) {
+        let name = Text::of(dimension.name.as_bytes());
+        // SAFETY: as in `variable`.
+        unsafe { (self.host.dimension)(self.host.context, name, dimension.size, is_unlimited.into()) }
+    }
+
+    /// Tells exports something about a NetCDF file. `ndkeep_decode::encoding::Structure` lists the topics.
+    #[doc(hidden)]
+    pub fn note(&mut self, topic: &str, text: &str) {
+        // SAFETY: as in `variable`.
+        unsafe { (self.host.note)(self.host.context, Text::of(topic.as_bytes()), Text::of(text.as_bytes())) }
     }
 
     fn send(&mut self, owner: Owner, name: &str, kind: Type, values: *const std::ffi::c_void, count: usize) {

@@ -30,6 +30,11 @@ impl Tree {
         Ok(tree)
     }
 
+    /// The path of each group but the root.
+    pub fn group_paths(&self) -> impl Iterator<Item = &str> {
+        self.groups.iter().filter_map(|(prefix, _)| prefix.strip_suffix('/'))
+    }
+
     /// Describes attributes of the group with this prefix, as global ones.
     pub fn describe_group_attributes(
         &self,

@@ -86,6 +86,11 @@ fn dimensions(datasets: &[Stored]) -> Vec<Vec<Dimension>> {
 
 impl Reader for Irregular {
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        out.note("format", "netcdf4");
+        self.tree.group_paths().for_each(|path| out.note("group", path));
+        for scale in Scales::of(&self.tree.datasets).all() {
+            out.dimension(&Dimension { name: scale.path.clone(), size: scale.shape[0] }, scale.is_unlimited(0));
+        }
         let is_shown = |name: &str| !reserved::is_hidden(name);
         self.tree.describe_all_group_attributes(is_shown, out)?;
         let all = self.tree.datasets.iter().zip(dimensions(&self.tree.datasets)).enumerate();

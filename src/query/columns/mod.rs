@@ -9,6 +9,6 @@ mod wanted;
 
 pub use details::{Detail, OwnColumn};
 pub use splits::{Offsets, SplitLeaves};
-pub use units::Units;
+pub use units::{Labels, Units};
 pub use variable::Variable;
 pub use wanted::Wanted;

@@ -80,7 +80,7 @@ impl Datasets {
                 Content::Detail(detail) => leaves.extend(detail.leaves().cloned()),
                 Content::Summary(summary) => {
                     columns.extend(&summary.variable.columns);
-                    leaves.extend(summary.leaves());
+                    leaves.extend(summary.leaves(&self.units));
                 }
             }
         }

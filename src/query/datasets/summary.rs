@@ -53,8 +53,8 @@ impl Summary {
     }
 
     /// What an outline must have for [`Self::read`], beside the variable's shapes.
-    pub fn leaves(&self) -> Vec<Leaf> {
-        let units = if self.are_bounds_named { Units::leaves(&self.variable) } else { Vec::new() };
+    pub fn leaves(&self, units: &Units) -> Vec<Leaf> {
+        let units = if self.are_bounds_named { units.leaves(&self.variable) } else { Vec::new() };
         self.attributes.iter().flat_map(Detail::leaves).cloned().chain(units).collect()
     }
 

@@ -7,7 +7,6 @@ pub mod datasets;
 mod file;
 mod jsonl;
 mod netcdf;
-mod netcdf_file;
 mod parquet;
 mod table;
 
@@ -16,8 +15,11 @@ use std::path::Path;
 
 pub use file::OutputFile;
 
-use super::Answer;
+use super::{Answer, Labels};
 use crate::error::Result;
+
+/// The key under which a file's metadata has the version of the table that it is from.
+const VERSION_KEY: &str = "ndkeep_table_version";
 
 /// The formats of an answer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -48,6 +50,11 @@ impl Format {
             "nc" | "nc4" | "netcdf" => Self::Netcdf,
             _ => return None,
         })
+    }
+
+    /// Whether it has a place for each column's units and long name.
+    pub fn labels(self) -> Labels {
+        if matches!(self, Self::Parquet | Self::Netcdf) { Labels::Wanted } else { Labels::Unwanted }
     }
 
     /// Writes all rows of an answer. `on_terminal` spells out control characters where a format would keep them.

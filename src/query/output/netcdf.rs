@@ -2,6 +2,7 @@
 //!
 //! A variable's length and fill value must be known before its first value, so the rows wait in a temporary file.
 
+use std::ffi::CString;
 use std::io::{BufReader, BufWriter, Seek, Write};
 use std::sync::Arc;
 
@@ -9,9 +10,12 @@ use arrow::array::{Array, ArrayRef, AsArray, Float64Array, Int64Array, StringArr
 use arrow::datatypes::{DataType, Field, Int64Type, TimeUnit, UInt64Type};
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
+use ndkeep_decode::encoding::NetcdfFormat;
+use ndkeep_encode::libnetcdf::{Data, File, Variable, type_code};
+use ndkeep_plugin::Type;
 
+use super::VERSION_KEY;
 use super::cells::Cells;
-use super::netcdf_file::{NetcdfFile, in_temporary_folder};
 use crate::error::{Error, Result};
 use crate::query::Answer;
 use crate::runtime::check_interrupt;
@@ -45,24 +49,53 @@ pub fn write(answer: &mut Answer, out: &mut dyn Write) -> Result<()> {
     while schema.column_with_name(&dimension).is_some() {
         dimension.push('_');
     }
-    let file = NetcdfFile::create(&dimension, rows)?;
+    let (mut content, path) =
+        tempfile::NamedTempFile::with_prefix("ndkeep-").map_err(in_temporary_folder)?.into_parts();
+    let file = File::create(&std::path::absolute(&path)?, NetcdfFormat::Netcdf4).map_err(in_temporary_folder)?;
+    // Without a name, nothing is left of it if the process dies.
+    drop(path);
+    let dimension = file.root().dimension(&dimension, rows as u64).map_err(in_temporary_folder)?;
+    let version = Data::Fixed(&answer.version.to_ne_bytes());
+    file.root().attributes().attribute(VERSION_KEY, type_code(Type::Int64), version).map_err(in_temporary_folder)?;
     let mut variables = Vec::new();
-    for (field, has_nulls) in schema.fields().iter().zip(has_nulls) {
-        let encoding = Encoding::of(field, has_nulls)?;
-        let id = file.define(field.name(), &encoding.kind, encoding.fill.as_deref(), &encoding.attributes)?;
-        variables.push((id, field, encoding));
+    for (column, (field, has_nulls)) in schema.fields().iter().zip(has_nulls).enumerate() {
+        let mut encoding = Encoding::of(field, has_nulls)?;
+        let mut labels = answer.labels_of(column);
+        labels.retain(|(name, _)| encoding.attributes.iter().all(|(own, _)| own != name));
+        encoding.attributes.extend(labels);
+        variables.push((encoding.define(&file, field.name(), dimension)?, field, encoding));
     }
     let mut start = 0;
     for batch in StreamReader::try_new(BufReader::new(waiting), None)? {
         check_interrupt()?;
         let batch = batch?;
-        for ((id, field, encoding), column) in variables.iter().zip(batch.columns()) {
-            file.put(*id, start, &encoding.apply(field.name(), column)?)?;
+        for ((variable, field, encoding), column) in variables.iter().zip(batch.columns()) {
+            put(*variable, start, &encoding.apply(field.name(), column)?)?;
         }
-        start += batch.num_rows();
+        start += batch.num_rows() as u64;
     }
-    std::io::copy(&mut file.finish()?, out)?;
+    file.close().map_err(in_temporary_folder)?;
+    std::io::copy(&mut content, out)?;
     Ok(())
+}
+
+fn in_temporary_folder(cause: impl std::fmt::Display) -> Error {
+    Error::stopped(format!("the answer cannot be written as NetCDF in {}: {cause}", std::env::temp_dir().display()))
+        .hint("free space there, or set TMPDIR to another folder")
+}
+
+fn bytes_of(numbers: &dyn Array) -> &[u8] {
+    arrow::array::downcast_primitive_array!(numbers => numbers.values().inner(), _ => &[])
+}
+
+/// Writes values from the position `start` on. They have the variable's type, and no nulls.
+fn put(variable: Variable, start: u64, values: &dyn Array) -> Result<()> {
+    let put = |data| variable.put(&[start], &[values.len() as u64], data).map_err(in_temporary_folder);
+    let Some(texts) = values.as_string_opt::<i32>() else { return put(Data::Fixed(bytes_of(values))) };
+    let texts = texts.iter().map(|text| CString::new(text.unwrap_or_default())).collect::<Result<Vec<_>, _>>();
+    put(Data::Strings(&texts.map_err(|_| {
+        Error::stopped("the answer has text with a NUL character, which NetCDF cannot hold").hint("use Parquet")
+    })?))
 }
 
 fn unit_name(unit: TimeUnit) -> &'static str {
@@ -104,6 +137,29 @@ impl Encoding {
         };
         let fill = fill.map(|fill| arrow::compute::cast(&fill, &kind)).transpose()?;
         Ok(Self { kind, fill, attributes })
+    }
+
+    fn define(&self, file: &File, name: &str, dimension: i32) -> Result<Variable> {
+        let code = type_code(match &self.kind {
+            DataType::Float32 => Type::Float32,
+            DataType::Float64 => Type::Float64,
+            other => other
+                .primitive_width()
+                .and_then(|bytes| Type::integer(bytes, other.is_signed_integer()))
+                .unwrap_or(Type::Utf8),
+        });
+        let variable =
+            file.root().variable(name, code, &[dimension]).map_err(|status| match status.is_about_name() {
+                true => Error::usage(format!("NetCDF does not allow the name `{name}`"))
+                    .hint("give the column a plain name with AS"),
+                false => in_temporary_folder(status),
+            })?;
+        let fill = self.fill.iter().map(|fill| ("_FillValue", code, bytes_of(fill)));
+        let texts = self.attributes.iter().map(|(name, text)| (*name, type_code(Type::Char), text.as_bytes()));
+        for (name, code, bytes) in fill.chain(texts) {
+            variable.attribute(name, code, Data::Fixed(bytes)).map_err(in_temporary_folder)?;
+        }
+        Ok(variable)
     }
 
     /// The values as they are stored, without nulls.

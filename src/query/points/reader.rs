@@ -19,7 +19,6 @@ use super::condition::{self, Condition};
 use super::grid::{Grid, Grids, product};
 use super::{Content, Points};
 use crate::error::Result;
-use crate::query::columns::Units;
 use crate::query::reading::{Reader, Tally, in_parallel};
 use crate::runtime::check_interrupt;
 use crate::table::{Leaf, Portion, Pruner};
@@ -73,7 +72,8 @@ impl PointsReader {
 
         let Selection { portion, pages, .. } = selection;
         let variables = &self.points.variables;
-        let units: Vec<Leaf> = self.points.units.iter().flat_map(|_| variables).flat_map(Units::leaves).collect();
+        let noted = self.points.units.iter().flat_map(|units| variables.iter().map(|variable| units.leaves(variable)));
+        let units: Vec<Leaf> = noted.flatten().collect();
         let outline = portion.outline(variables.iter().flat_map(|variable| &variable.columns), &units)?;
         let mut grids = Grids::of(&self.points, &portion, &outline)?;
         grids.retain(|grid| grid.len() > 0);

@@ -18,7 +18,7 @@ use datafusion::sql::sqlparser::ast::Statement;
 use futures::StreamExt;
 use futures::stream::BoxStream;
 
-use super::{errors, meaning, parse};
+use super::{errors, meaning, origins, parse};
 use crate::error::Result;
 use crate::query::text::Text;
 use crate::runtime::{block_on, cores};
@@ -36,6 +36,8 @@ pub struct Engine {
 pub struct Running {
     pub schema: SchemaRef,
     pub batches: BoxStream<'static, Result<RecordBatch>>,
+    /// For each column, the one of a relation that it has its values from, if any.
+    pub origins: Vec<Option<String>>,
 }
 
 /// Removes what a query has spilled. DataFusion does that when its last task ends, which the process may not see.
@@ -88,6 +90,7 @@ impl Engine {
         let plan = block_on(state.statement_to_plan(statement)).map_err(refused)?;
         let reading_only = SQLOptions::new().with_allow_ddl(false).with_allow_dml(false).with_allow_statements(false);
         reading_only.verify_plan(&plan).map_err(|_| text.about(parse::only_reads()))?;
+        let origins = (0..plan.schema().fields().len()).map(|position| origins::of_column(&plan, position)).collect();
         let plan = meaning::mend(plan).map_err(refused)?;
 
         if keeps_table_order || only_lists(&plan) {
@@ -105,7 +108,7 @@ impl Engine {
             let batch = batch.map_err(|error| errors::of_running(error, memory_bytes))?;
             if is_explanation { lines_of_plan(&batch) } else { Ok(batch) }
         });
-        Ok(Running { schema, batches: batches.boxed() })
+        Ok(Running { schema, batches: batches.boxed(), origins })
     }
 }
 

@@ -10,6 +10,7 @@ mod errors;
 mod lineage;
 mod meaning;
 mod names;
+mod origins;
 mod parameters;
 mod parse;
 mod pitfalls;
@@ -29,7 +30,7 @@ use relations::Relations;
 pub use scan::points_of;
 
 use super::answer::Answer;
-use super::columns::Variable;
+use super::columns::{Labels, Units, Variable};
 use super::text::Text;
 use crate::error::Result;
 use crate::table::{Query, Scan, Snapshot};
@@ -46,14 +47,21 @@ pub struct Statement {
 }
 
 impl Statement {
+    /// Refuses a text that is no query, without a look at any table.
+    pub fn check_syntax(text: &str) -> Result<()> {
+        let text = Text::new("query", text);
+        parse::statement(&text, parameters::fill_in(&text, &BTreeMap::new())?).map(drop)
+    }
+
     /// Starts the query on one version.
-    pub fn run(&self, snapshot: &Snapshot) -> Result<Answer> {
+    pub fn run(&self, snapshot: &Snapshot, labels: Labels) -> Result<Answer> {
         let text = Arc::new(Text::new("query", &self.text));
         let mut statement = parse::statement(&text, parameters::fill_in(&text, &self.parameters)?)?;
         let titles = titles::find(&mut statement);
         pitfalls::avoid(&mut statement, &text)?;
         let uses = names::find_uses(&mut statement, &text)?;
         let mut relations = Relations::new(&Scan::new(snapshot, &Query::default())?, &text)?;
+        relations.units = Arc::new(Units::new(labels));
         let named = relations.variables_named(&uses);
         let engine = Engine::new(self.memory_bytes, &text)?;
         for each in &uses {
@@ -63,7 +71,8 @@ impl Statement {
 
         let running = engine.start(statement, relations.known_names())?;
         let schema = Arc::new(titles::apply(&running.schema, &titles));
-        let mut answer = Answer::start(schema, running.batches)?;
+        let mut answer = Answer::start(snapshot.version(), schema, running.batches)?;
+        answer.origins = running.origins;
         answer.units = relations.units;
         if Variable::exists(snapshot, SOURCE_FILE)
             && uses.iter().any(|each| each.wanted.parts.contains_key(SOURCE_FILE))

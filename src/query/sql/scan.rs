@@ -14,7 +14,7 @@ use super::relations::Relations;
 use super::{DEFAULT_MEMORY_BYTES, names, parameters, parse, pitfalls, stars};
 use crate::error::{ErrorKind, Result};
 use crate::query::answer::{self, Answer};
-use crate::query::columns::{OwnColumn, Variable, Wanted};
+use crate::query::columns::{Labels, OwnColumn, Units, Variable, Wanted};
 use crate::query::points::{Content, Points, survey};
 use crate::query::text::Text;
 use crate::table::{Scan, Snapshot};
@@ -22,9 +22,10 @@ use crate::table::{Scan, Snapshot};
 /// The points that meet a condition, in table order: the file's name, an index for each dimension, and the variables.
 ///
 /// It reads the shapes first, so that the columns are known and nothing is refused halfway.
-pub fn points_of(scan: &Scan, condition: Option<&str>) -> Result<Answer> {
+pub fn points_of(scan: &Scan, condition: Option<&str>, labels: Labels) -> Result<Answer> {
     let text = Arc::new(Text::new(if condition.is_some() { "where" } else { "points" }, condition.unwrap_or("")));
     let mut relations = Relations::new(scan, &text)?;
+    relations.units = Arc::new(Units::new(labels));
     let parsed = condition.map(|_| parse_condition(scan, &text, &mut relations)).transpose()?;
     match start(scan, &text, &mut relations, parsed) {
         // Without a dataset there are no dimensions to check the condition's names against.
@@ -91,6 +92,7 @@ fn start(scan: &Scan, text: &Arc<Text>, relations: &mut Relations, condition: Op
     let (outer, subqueries) = uses.split_first().expect("our own statement reads the points");
 
     let mut points = relations.points(&named)?;
+    points.units = Some(relations.units.clone()).filter(|units| units.labels == Labels::Wanted);
     let dimensions = points.checked_dimensions()?;
     let shown = shown_columns(scan, text, relations, &points, &dimensions)?;
     // The columns that are shown have names that no condition can clash with.
@@ -113,7 +115,9 @@ fn start(scan: &Scan, text: &Arc<Text>, relations: &mut Relations, condition: Op
     stars::hide(&mut statement, &relations.not_in_star);
     let running = engine.start(statement, relations.known_names())?;
     let fields: Vec<Field> = shown.iter().map(|(field, _)| field.clone()).collect();
-    let mut answer = Answer::start(Arc::new(Schema::new(fields)), running.batches)?;
+    let mut answer = Answer::start(scan.snapshot().version(), Arc::new(Schema::new(fields)), running.batches)?;
+    answer.origins = shown.iter().map(|(field, _)| Some(field.name().clone())).collect();
+    answer.units = relations.units.clone();
     if file_field.name() != SOURCE_FILE && outer.wanted.parts.contains_key(SOURCE_FILE) {
         let message = format!(
             "in this table {SOURCE_FILE} is a variable, and the condition tests that; the file's name is {}",

@@ -29,7 +29,7 @@ pub fn find_digests(
 
     let sources: Vec<&SourceFile> = files.iter().map(|&file| &loading.files[file].file).collect();
     let archive = &loading.context.sources.archive;
-    with_progress(session.progress, loading.step, Activity::Comparing, files.len(), |progress| {
+    with_progress(session.progress, &loading.step.name, Activity::Comparing, files.len(), |progress| {
         session.pool.digest_files(archive, &sources, &loading.load.read, |job, ending| {
             let file = files[job];
             match ending {

@@ -42,7 +42,7 @@ pub fn read_round(
     let sources: Vec<&SourceFile> = round.iter().map(|chosen| &loading.files[chosen.file].file).collect();
     let archive = &loading.context.sources.archive;
     let load = loading.load;
-    with_progress(progress, loading.step, Activity::Reading, round.len(), |progress| {
+    with_progress(progress, &loading.step.name, Activity::Reading, round.len(), |progress| {
         let mut reading = Reading { loading, receiver, batch: Vec::new(), warnings: Vec::new(), misfit: None };
         pool.read_files(archive, &sources, &load.read, |job, event| match event {
             Event::Part(part) => reading.take_part(round[job].file, part),

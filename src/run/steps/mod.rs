@@ -8,6 +8,7 @@
 mod check;
 mod cleanup;
 mod compact;
+mod export;
 mod tag;
 
 use super::load::LoadPlan;
@@ -41,5 +42,6 @@ pub fn plan_step<'a>(session: &mut Session<'a, '_>, step: &'a Step) -> Result<Bo
         Action::Cleanup(options) => Box::new(session.table.plan_cleanup(*options)?),
         Action::Check(check) => Box::new(check::Plan::new(session, check)?),
         Action::Tag(tag) => Box::new(tag::Plan::new(session, tag)),
+        Action::Export(export) => Box::new(export::Plan(export)),
     })
 }

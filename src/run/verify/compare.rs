@@ -103,7 +103,7 @@ pub fn compare_pairs<'a>(
     let mut pairs: Vec<&Pair> = pairs.iter().collect();
     pairs.sort_unstable_by_key(|pair| (pair.taken.step.position, pair.taken.file.path()));
     for of_step in pairs.chunk_by(|left, right| left.taken.step.position == right.taken.step.position) {
-        with_progress(progress, of_step[0].taken.step, Activity::Comparing, of_step.len(), |progress| {
+        with_progress(progress, &of_step[0].taken.step.name, Activity::Comparing, of_step.len(), |progress| {
             compare_within_step(of_step, snapshot, archive, pool, |pair, likeness| {
                 each(pair, likeness);
                 progress.advance();

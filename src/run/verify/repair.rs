@@ -246,7 +246,7 @@ impl<'a> Repair<'a> {
         rereads.sort_unstable_by_key(|reread| (reread.taken.step.position, reread.taken.file.path()));
         let mut first_ticket = 0;
         for of_step in rereads.chunk_by(|left, right| left.taken.step.position == right.taken.step.position) {
-            with_progress(progress, of_step[0].taken.step, Activity::Reading, of_step.len(), |progress| {
+            with_progress(progress, &of_step[0].taken.step.name, Activity::Reading, of_step.len(), |progress| {
                 self.read_within_step(of_step, first_ticket, writer, pool, progress)
             })?;
             first_ticket += of_step.len();

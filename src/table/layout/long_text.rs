@@ -1,4 +1,4 @@
-//! Measures the bytes of rows that their shapes do not show: long strings, and long attributes.
+//! Measures the bytes of rows that their shapes do not show: long strings, long attributes and encoding records.
 //!
 //! Such text compresses so well that a small file can hold gigabytes. So it is measured when a file is written,
 //! and kept in the file's record for those who size batches and fragments.
@@ -102,6 +102,7 @@ fn add_attribute(array: &dyn Array, rows: &mut [usize]) {
         }
         DataType::Utf8 => add_lengths(array.as_string::<i32>().offsets().lengths(), rows),
         DataType::LargeUtf8 => add_lengths(array.as_string::<i64>().offsets().lengths(), rows),
+        DataType::LargeBinary => add_lengths(array.as_binary::<i64>().offsets().lengths(), rows),
         _ => {}
     }
 }

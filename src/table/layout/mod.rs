@@ -4,6 +4,7 @@
 
 pub mod casting;
 pub mod conform;
+pub mod encoding;
 pub mod long_text;
 pub mod names;
 pub mod note;

@@ -8,6 +8,8 @@ pub const GLOBALS: &str = "__global_attrs__";
 pub const HIDDEN: &str = "__stats__";
 /// The column of the source details.
 pub const SOURCE: &str = "__stats__source";
+/// The column of the encoding records.
+pub const ENCODING: &str = "__stats__encoding";
 // The children of a variable's column.
 pub const VALUES: &str = "values";
 pub const DIM_NAMES: &str = "dim_names";
@@ -47,7 +49,7 @@ pub fn of_stats(column: &str) -> String {
     format!("{HIDDEN}:{column}")
 }
 
-/// Whether a column holds a variable, and not global attributes, stats or source details.
+/// Whether a column holds a variable, and not global attributes or a hidden column.
 pub fn is_variable(column: &str) -> bool {
     column != GLOBALS && !column.starts_with(HIDDEN)
 }

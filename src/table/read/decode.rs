@@ -8,26 +8,35 @@ use ndkeep_decode::dataset::numbers::Number;
 use ndkeep_decode::dataset::{Attribute, Attributes, Dataset, Header, Item, Variable, json};
 
 use crate::error::Result;
-use crate::table::layout::names;
-use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
+use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, ENCODING, GLOBALS, VALUES};
+use crate::table::layout::{encoding, names};
 
 /// Gives a dataset for each row. A variable whose values were not read has an empty array.
 pub fn datasets(batch: &RecordBatch) -> Result<Vec<Dataset>> {
+    typed_datasets(batch, |_| DataType::Null)
+}
+
+/// As [`datasets`]. Such an empty array has the type that `type_of` gives for the name of its column.
+pub fn typed_datasets(batch: &RecordBatch, type_of: impl Fn(&str) -> DataType) -> Result<Vec<Dataset>> {
     let mut datasets = vec![Dataset::default(); batch.num_rows()];
     for (field, column) in batch.schema_ref().fields().iter().zip(batch.columns()) {
         if field.name() == GLOBALS {
             for (row, dataset) in datasets.iter_mut().enumerate() {
                 dataset.attributes = attributes(column.as_struct(), row);
             }
+        } else if field.name() == ENCODING {
+            for (row, dataset) in datasets.iter_mut().enumerate() {
+                dataset.encoding = encoding::of_row(column, row);
+            }
         } else if names::is_variable(field.name()) {
-            add_variables(names::real(field), column.as_struct(), &mut datasets)?;
+            add_variables(names::real(field), column.as_struct(), &type_of(field.name()), &mut datasets)?;
         }
     }
     Ok(datasets)
 }
 
 /// Gives each dataset its variable from one column, if its row has one.
-fn add_variables(name: &str, column: &StructArray, datasets: &mut [Dataset]) -> Result<()> {
+fn add_variables(name: &str, column: &StructArray, kind: &DataType, datasets: &mut [Dataset]) -> Result<()> {
     let list = |name| column.column_by_name(name).map(|list| list.as_list::<i32>());
     let Some(dimensions) = list(DIM_NAMES) else { return Ok(()) };
     let Some(sizes) = list(DIM_SIZES) else { return Ok(()) };
@@ -37,7 +46,7 @@ fn add_variables(name: &str, column: &StructArray, datasets: &mut [Dataset]) -> 
         Some(lists) => Some((plain(lists.values())?, lists.value_offsets())),
         None => None,
     };
-    let unread = new_empty_array(&DataType::Null);
+    let unread = new_empty_array(kind);
     let attrs = column.column_by_name(ATTRS);
 
     let mut previous_header: Option<Arc<Header>> = None;

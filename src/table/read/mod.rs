@@ -4,7 +4,7 @@
 //! small. The rest builds on it:
 //!
 //! - `scan` streams datasets. It chooses rows with `prune` and `filter`, whose SQL goes through `sql` and
-//!   `predicate`, and turns them into datasets with `decode`.
+//!   `predicate`, and turns them into datasets with `decode`. `files` keeps the rows of a split file together.
 //! - `portion` serves queries, which read column by column: `leaves`, and `values` from Lance or from its `pages`.
 //!   Their conditions skip rows by what is `implied` for the stats, and share `dialect` and `literals` with filters.
 //! - `ledger` knows the table by key, from what `keys` reads of each row. `salvage` does that for a damaged table.
@@ -13,6 +13,7 @@
 pub mod damage;
 pub mod decode;
 pub mod dialect;
+pub mod files;
 pub mod filter;
 pub mod history;
 mod implied;

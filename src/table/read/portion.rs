@@ -55,6 +55,14 @@ impl Portion {
         Ok(lengths.into_iter().map(portion).collect())
     }
 
+    /// All rows of a fragment, deleted or not, so that each is at the position of its number.
+    pub fn of_fragment(snapshot: &Snapshot, id: u32) -> Result<Self> {
+        let position = snapshot.fragments().iter().position(|fragment| fragment.id as u32 == id);
+        let position = position.ok_or_else(|| Error::stopped(format!("this version has no fragment {id}")))?;
+        let rows = (0..snapshot.physical_rows(&snapshot.fragments()[position])? as u32).collect();
+        Ok(Self { snapshot: snapshot.clone(), position, rows })
+    }
+
     fn fragment(&self) -> &Fragment {
         &self.snapshot.fragments()[self.position]
     }

@@ -1,9 +1,10 @@
 //! Streams the datasets that a query chooses, in table order.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use indexmap::IndexSet;
 use lance_table::format::Fragment;
+use ndkeep_decode::cf::coordinates_of;
 use ndkeep_decode::dataset::Dataset;
 use ndkeep_decode::warning::Warning;
 use rustc_hash::FxHashMap;
@@ -18,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::runtime::STACK_BYTES;
 use crate::table::layout::conform::conform;
 use crate::table::layout::names;
-use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
+use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, ENCODING, GLOBALS, VALUES};
 
 const FRAGMENTS_AHEAD: usize = 4;
 
@@ -40,7 +41,11 @@ pub struct Query {
 /// How much of a dataset is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
+    /// Everything, and the encoding record.
+    WithEncoding,
     Everything,
+    /// All of `WithEncoding` but the values.
+    Headers,
     /// Shapes and global attributes.
     Outline,
 }
@@ -200,7 +205,11 @@ impl Scan {
         self.snapshot.project(|path| match path {
             [GLOBALS, _, ..] => true,
             [column, DIM_NAMES | DIM_SIZES, ..] => columns.contains(column),
-            [column, VALUES | ATTRS, ..] => detail == Detail::Everything && columns.contains(column),
+            [ENCODING, _] => matches!(detail, Detail::WithEncoding | Detail::Headers),
+            [column, ATTRS, ..] => detail != Detail::Outline && columns.contains(column),
+            [column, VALUES, ..] => {
+                matches!(detail, Detail::WithEncoding | Detail::Everything) && columns.contains(column)
+            }
             _ => false,
         })
     }
@@ -213,12 +222,58 @@ impl Scan {
 
     /// Hands over each chosen row as a dataset, with its variables in the order of `variables`.
     pub fn for_each_dataset(&self, detail: Detail, mut each: impl FnMut(Dataset) -> Result<()>) -> Result<()> {
-        let order: rustc_hash::FxHashMap<&str, usize> = self.variables.iter().map(String::as_str).zip(0..).collect();
-        self.for_each_stored(&self.projection(detail), |batch| {
+        let decode = self.decoder();
+        self.for_each_stored(&self.projection(detail), |batch| decode(batch)?.into_iter().try_for_each(&mut each))
+    }
+
+    /// As [`Self::for_each_dataset`], for the rows at these addresses in their order, whatever the query chooses.
+    pub fn for_each_at(
+        &self,
+        addresses: &[Address],
+        detail: Detail,
+        mut each: impl FnMut(Dataset) -> Result<()>,
+    ) -> Result<()> {
+        let (projection, decode) = (self.projection(detail), self.decoder());
+        for run in addresses.chunk_by(|one, next| one.fragment == next.fragment && one.row < next.row) {
+            let fragment = self.snapshot.fragment(run[0].fragment).expect("the addresses are from this version");
+            let rows: Vec<u32> = run.iter().map(|address| address.row).collect();
+            self.snapshot.read_stored(fragment, &projection, &rows, self.limits, |_, batch| {
+                decode(batch)?.into_iter().try_for_each(&mut each)
+            })?;
+        }
+        Ok(())
+    }
+
+    fn decoder(&self) -> impl Fn(RecordBatch) -> Result<Vec<Dataset>> {
+        let order: FxHashMap<&str, usize> = self.variables.iter().map(String::as_str).zip(0..).collect();
+        let columns = self.snapshot.layout.columns.all.iter();
+        let types: FxHashMap<&str, &DataType> = columns.map(|column| (column.field.as_str(), column.kind())).collect();
+        move |batch| {
             let mut columns: Vec<usize> = (0..batch.num_columns()).collect();
             columns.sort_by_key(|&column| order.get(names::real(batch.schema_ref().field(column))));
-            decode::datasets(&batch.project(&columns)?)?.into_iter().try_for_each(&mut each)
-        })
+            decode::typed_datasets(&batch.project(&columns)?, |field| decode::plain_type(types[field]))
+        }
+    }
+
+    /// Adds the variables that those of these rows have as their coordinates, bounds or grid mapping.
+    pub(super) fn add_coordinates(&mut self, addresses: &[Address]) -> Result<()> {
+        let mut all: IndexSet<String> = self.variables.iter().cloned().collect();
+        while !self.variables.is_empty() {
+            let known = all.len();
+            self.for_each_at(addresses, Detail::Headers, |row| {
+                let exists = |name: &str| self.has_variable(name);
+                for header in row.variables.iter().map(|variable| &variable.header) {
+                    all.extend(header.dimensions.iter().filter(|name| exists(name)).cloned());
+                    all.extend(coordinates_of(&header.name, &header.attributes, exists));
+                }
+                all.extend(coordinates_of("", &row.attributes, exists));
+                Ok(())
+            })?;
+            // A coordinate may have bounds of its own.
+            self.variables = all.iter().skip(known).cloned().collect();
+        }
+        self.variables = all.into_iter().collect();
+        Ok(())
     }
 
     /// The schema of [`Self::for_each_batch`]: the nd layout, without stats and source details.

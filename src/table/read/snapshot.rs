@@ -90,6 +90,17 @@ impl Snapshot {
         self.dataset.manifest.version
     }
 
+    /// Tells this version from one of the same number in a table that has since taken this one's place.
+    pub fn identity(&self) -> String {
+        format!("{}-{}", self.version(), self.dataset.manifest.timestamp_nanos)
+    }
+
+    /// Names a row by its data files, which no other content ever has.
+    pub fn place_of(&self, address: Address) -> String {
+        let files = self.fragment(address.fragment).into_iter().flat_map(records::data_files);
+        files.map(|file| format!("{} {} ", file.path, address.row)).collect()
+    }
+
     /// The number of rows that are not deleted.
     pub fn count_rows(&self) -> Result<usize> {
         Ok(block_on(self.dataset.count_rows(None))?)

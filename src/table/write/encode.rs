@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::table::layout;
 use crate::table::layout::options::Compression;
 use crate::table::layout::source::Origin;
-use crate::table::layout::{AttributeFields, Column, Layout, casting, source, stats};
+use crate::table::layout::{AttributeFields, Column, Layout, casting, encoding, source, stats};
 
 /// A dataset that has been fitted, and is ready to be written.
 pub struct Row {
@@ -34,7 +34,7 @@ struct Cell<'a> {
     places: &'a [u32],
 }
 
-/// Builds one batch of these rows, with their stats and source details.
+/// Builds one batch of these rows, with their stats, source details and encoding records.
 pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result<RecordBatch> {
     let mut cells_by_column: Vec<Vec<Cell>> = vec![Vec::new(); layout.columns.all.len()];
     for (position, row) in rows.iter().enumerate() {
@@ -59,6 +59,8 @@ pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result
     }
     let origins: Vec<Option<&Origin>> = rows.iter().map(|row| row.origin.as_ref()).collect();
     hidden_columns.push(source::encode(&origins, compression));
+    let records: Vec<_> = rows.iter().map(|row| row.dataset.encoding.as_ref()).collect();
+    hidden_columns.extend(encoding::encode(&records, compression));
 
     let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().chain(hidden_columns).unzip();
     Ok(RecordBatch::try_new(Schema::new_with_metadata(fields, layout::schema_metadata(layout.stats)).into(), arrays)?)

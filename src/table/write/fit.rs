@@ -367,7 +367,7 @@ mod tests {
     fn scalar(name: &str, kind: &DataType, value: &str) -> Dataset {
         let values = arrow::compute::cast(&StringArray::from(vec![value]), kind).unwrap();
         let header = Arc::new(Header { name: name.into(), dimensions: Vec::new(), attributes: Vec::new() });
-        Dataset { attributes: Vec::new(), variables: vec![Variable { header, shape: Vec::new(), values }] }
+        Dataset { variables: vec![Variable { header, shape: Vec::new(), values }], ..Dataset::default() }
     }
 
     fn column_types(fitter: &Fitter) -> Vec<DataType> {

@@ -156,6 +156,9 @@ impl Draft {
             Err(error) => return Err(failed(disk_error(&self.versions, error))),
         }
         stage("manifest-linked");
+        // xarray names a cube's Dask tasks after the time of the table's folder, so versions must differ in that.
+        let table = self.versions.parent().map(std::fs::File::open);
+        let _ = table.map(|folder| folder?.set_modified(std::time::SystemTime::now()));
         sync(&self.versions).map_err(failed)
     }
 }

@@ -299,7 +299,7 @@ mod tests {
     fn scalar(value: i32) -> Dataset {
         let header = Header { name: "x".into(), dimensions: Vec::new(), attributes: Vec::new() }.into();
         let values = std::sync::Arc::new(Int32Array::from(vec![value]));
-        Dataset { attributes: Vec::new(), variables: vec![Variable { header, shape: Vec::new(), values }] }
+        Dataset { variables: vec![Variable { header, shape: Vec::new(), values }], ..Dataset::default() }
     }
 
     /// `Table::retrying` tries again after such an error, if a cleanup has freed its version meanwhile.

@@ -24,7 +24,7 @@ pub fn inherited_attributes(variables: &[StoredVariable]) -> FxHashMap<String, A
 }
 
 /// The paths that a reference may mean, nearest first. By CF 2.7, a bare name is also looked for in the groups above.
-fn candidates(owner: &str, reference: &str) -> impl Iterator<Item = String> {
+pub fn candidates(owner: &str, reference: &str) -> impl Iterator<Item = String> {
     let mut group: Vec<&str> = if reference.starts_with('/') { vec![""] } else { owner.split('/').collect() };
     group.pop();
     let shallowest = if reference.contains('/') { group.len() } else { 0 };

@@ -17,6 +17,8 @@ pub struct Fills {
     pub all: Vec<Number>,
     /// The one among them that may as well be a real value.
     pub doubtful: Option<Number>,
+    /// How many of the first ones the attributes name.
+    pub declared: usize,
 }
 
 /// An attribute's items, if they are all numbers.
@@ -33,6 +35,7 @@ impl Fills {
         let mut doubtful = declared.iter().copied().find(|fill| variable.has_doubtful_fill && fill.rounded() == 0.0);
         let mut all = declared;
         all.extend(use_up(&mut variable.attributes, MISSING, numbers).unwrap_or_default());
+        let declared = all.len();
         match variable.kind {
             Type::Float32 => {
                 all.iter_mut().for_each(|fill| *fill = nearest_single(*fill));
@@ -62,7 +65,7 @@ impl Fills {
             let respelled = all.iter().filter_map(|fill| Some(in_other_signedness(fill.whole()?, variable.kind)));
             all.extend(respelled.map(Number::Whole).collect::<Vec<_>>());
         }
-        Self { all, doubtful }
+        Self { all, doubtful, declared }
     }
 }
 
@@ -77,7 +80,7 @@ pub fn in_other_signedness(value: i128, kind: Type) -> i128 {
 }
 
 /// What libnetcdf leaves in an integer that was never written. Bytes have too few values to spare one.
-fn default_fill(kind: Type) -> Option<i128> {
+pub fn default_fill(kind: Type) -> Option<i128> {
     Some(match kind {
         Type::Int16 => -32_767,
         Type::Int32 => -2_147_483_647,

@@ -17,16 +17,20 @@ mod text;
 mod time_units;
 mod times;
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::UInt8Type;
 pub use dates::parse_instant;
 use encoding_rs::Encoding;
+pub use fills::default_fill;
 use ndkeep_plugin::Type;
-pub use references::rename_references;
+pub use numbers::other_signedness;
+pub use references::{coordinates_of, rename_references};
 use serde::{Deserialize, Serialize};
 pub use text::to_text;
 
 use crate::dataset::stored::{Description, StoredVariable};
 use crate::dataset::{Attribute, Attributes};
+use crate::encoding::{Codec, NumberCodec};
 use crate::failure::Failure;
 use crate::warning::Warning;
 
@@ -55,6 +59,8 @@ impl Options {
 /// A variable as it will be after decoding, known from the metadata alone.
 pub struct Planned {
     pub name: String,
+    /// The stored type.
+    pub kind: Type,
     pub dimensions: Vec<(String, u64)>,
     pub attributes: Attributes,
     /// The shape to read: that of `dimensions`, and then the characters of a joined string.
@@ -99,13 +105,45 @@ pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
                 }
             },
         };
-        let StoredVariable { name, dimensions, attributes, .. } = variable;
-        Planned { name, dimensions, attributes, stored_shape, warnings, decoder }
+        let StoredVariable { name, kind, dimensions, attributes, .. } = variable;
+        Planned { name, kind, dimensions, attributes, stored_shape, warnings, decoder }
     };
     variables.into_iter().zip(stored_shapes).zip(widths).map(plan).collect()
 }
 
+impl Planned {
+    /// The characters of each string, if they are joined.
+    pub fn characters(&self) -> Option<u64> {
+        self.stored_shape.get(self.dimensions.len()).copied()
+    }
+}
+
 impl Decoder {
+    /// How to store the decoded values again. NetCDF has no counterpart of a format's own flags and times.
+    pub fn codec(&self) -> Option<Codec> {
+        match self {
+            Self::Text(rule) => Some(Codec::Text(rule.codec())),
+            Self::Numbers(rule, times) => {
+                Some(Codec::Numbers(NumberCodec { epoch: times.as_ref().map(times::Rule::epoch), ..rule.codec() }))
+            }
+            Self::Flags | Self::Times(_) => None,
+        }
+    }
+
+    /// A quick look at whether the codec gives these stored values back. `false` is always a safe answer for numbers
+    /// and characters, and strings have no patches.
+    pub fn is_surely_undone(&self, stored: &dyn Array, decoded: &dyn Array) -> bool {
+        match self {
+            Self::Text(rule) => stored.as_primitive_opt::<UInt8Type>().is_none_or(|all| rule.is_plain(all.values())),
+            Self::Numbers(rule, None) => {
+                rule.keeps_numbers_apart()
+                    && decoded.nulls().is_none_or(|gaps| rule.codec().is_in_every_gap(stored, gaps))
+            }
+            Self::Numbers(_, Some(_)) => false,
+            Self::Flags | Self::Times(_) => true,
+        }
+    }
+
     /// Decoded bytes per value. The length of a variable-length string is not known in advance.
     pub fn width(&self) -> u64 {
         match self {

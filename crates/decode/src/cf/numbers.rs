@@ -7,15 +7,17 @@ use arrow::buffer::{BooleanBuffer, NullBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
 use ndkeep_plugin::Type;
 
-use super::fills::{Fills, in_other_signedness, numbers};
+use super::fills::{Fills, default_fill, in_other_signedness, numbers};
 use super::{ranges, use_up};
 use crate::dataset::numbers::{Native, Number, with_number_type};
 use crate::dataset::stored::{StoredVariable, arrow_type};
 use crate::dataset::{Attribute, Item, find};
+use crate::encoding::{self, NumberCodec};
 use crate::warning::{Warning, WarningKind};
 
 /// How the numbers of one variable are masked and unpacked.
 pub struct Rule {
+    kind: Type,
     stored_width: u64,
     /// `None` leaves the values as they are.
     fills: Option<Fills>,
@@ -37,7 +39,7 @@ impl Rule {
         let kind = variable.kind;
         let stored_width = kind.width().unwrap_or(8) as u64;
         if !enabled {
-            return Self { stored_width, fills: None, reinterpret: None, packing: None };
+            return Self { kind, stored_width, fills: None, reinterpret: None, packing: None };
         }
         let unsigned = use_up(&mut variable.attributes, "_Unsigned", |attribute| match attribute.items() {
             [Item::Text(text)] => text.trim().to_lowercase().parse().ok(),
@@ -71,7 +73,7 @@ impl Rule {
                 warnings.push(Warning::new(WarningKind::AttributeNotApplied, message));
             }
         }
-        Self { stored_width, fills: Some(fills), reinterpret, packing }
+        Self { kind, stored_width, fills: Some(fills), reinterpret, packing }
     }
 
     /// Also masks the least int64, which xarray writes for NaT without a fill attribute.
@@ -83,6 +85,43 @@ impl Rule {
     /// The bytes of one decoded value.
     pub fn width(&self) -> u64 {
         self.packing.as_ref().map_or(self.stored_width, |packing| if packing.single { 4 } else { 8 })
+    }
+
+    /// How to store the decoded values again.
+    pub fn codec(&self) -> NumberCodec {
+        let packing = self.packing.map(|packing| encoding::Packing { scale: packing.scale, offset: packing.offset });
+        NumberCodec {
+            gap: self.usual_gap(),
+            is_reinterpreted: self.reinterpret.is_some(),
+            packing: packing.filter(|packing| packing.scale.is_normal() && packing.offset.is_finite()),
+            epoch: None,
+        }
+    }
+
+    /// The bits that most likely stand where a value is missing.
+    fn usual_gap(&self) -> u64 {
+        let declared = self.fills.as_ref().map_or(&[][..], |fills| &fills.all[..fills.declared]);
+        let kind = arrow_type(self.kind);
+        let otherwise = match default_fill(self.kind) {
+            _ if kind.is_floating() => Number::Real(f64::NAN),
+            Some(default) => Number::Whole(default),
+            None => Number::Whole(if self.kind == Type::Int8 { -127 } else { 255 }),
+        };
+        let bits =
+            |fill| encoding::bits_of(fill, &kind).or_else(|| encoding::bits_of(fill, self.reinterpret.as_ref()?));
+        declared.iter().copied().chain([otherwise]).find_map(bits).unwrap_or_default()
+    }
+
+    /// Whether unpacking leaves every stored number far enough from its neighbours to be found again.
+    pub fn keeps_numbers_apart(&self) -> bool {
+        let Some(Packing { scale, offset, single }) = self.packing else { return true };
+        let is_float = matches!(self.kind, Type::Float32 | Type::Float64);
+        let largest = scale.abs() * 256f64.powi(self.stored_width as i32) + offset.abs();
+        let (precision, least, most) = match single {
+            true => (f32::EPSILON.into(), f32::MIN_POSITIVE.into(), f32::MAX.into()),
+            false => (f64::EPSILON, f64::MIN_POSITIVE, f64::MAX),
+        };
+        !is_float && 8.0 * precision * largest < scale.abs() && scale.abs() > least && largest < most
     }
 
     /// Decodes stored values.
@@ -151,7 +190,8 @@ fn has_rounded_integers<T: ArrowPrimitiveType<Native: Native>>(
     values.values().iter().enumerate().any(|(index, value)| value.number().real().is_none() && is_valid(index))
 }
 
-fn other_signedness(kind: Type, unsigned: bool) -> Option<DataType> {
+/// The type that `_Unsigned` gives integers of this kind, if it is another.
+pub fn other_signedness(kind: Type, unsigned: bool) -> Option<DataType> {
     Some(match (kind, unsigned) {
         (Type::Int8, true) => DataType::UInt8,
         (Type::Int16, true) => DataType::UInt16,

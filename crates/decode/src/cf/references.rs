@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::dataset::{Attribute, Attributes};
+use super::bounds::candidates;
+use crate::dataset::{Attribute, Attributes, Item, find};
 
 /// A label is a word before a colon. Labels are keywords in `area: cell_area`, and names in `time: mean`.
 fn is_name(attribute: &str, is_label: bool) -> bool {
@@ -12,6 +13,16 @@ fn is_name(attribute: &str, is_label: bool) -> bool {
         "cell_methods" => is_label,
         _ => false,
     }
+}
+
+/// The variables that these attributes name as coordinates, bounds or a grid mapping, among those that `exist`.
+///
+/// `owner` is the name of their variable, and empty for the global ones.
+pub fn coordinates_of(owner: &str, attributes: &Attributes, exists: impl Fn(&str) -> bool) -> Vec<String> {
+    let named = ["coordinates", "bounds", "climatology", "grid_mapping"].map(|name| find(attributes, name));
+    let texts = named.into_iter().flatten().flat_map(Attribute::items);
+    let words = texts.flat_map(|item| if let Item::Text(text) = item { text.as_str() } else { "" }.split_whitespace());
+    words.filter_map(|word| candidates(owner, word.trim_end_matches(':')).find(|path| exists(path))).collect()
 }
 
 /// Makes attributes such as `coordinates` and `bounds` follow `read.rename`.

@@ -26,6 +26,7 @@ fn variable(name: &str, kind: Type, dimensions: &[(&str, u64)], attributes: &[(&
         kind,
         dimensions: dimensions.iter().map(|(name, size)| (name.to_string(), *size)).collect(),
         attributes: attributes.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
+        attribute_types: Vec::new(),
         wide_packing: false,
         text_bytes: 0,
         has_doubtful_fill: false,

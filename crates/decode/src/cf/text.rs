@@ -12,6 +12,7 @@ use ndkeep_plugin::Type;
 use super::{Options, use_up};
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Item, find};
+use crate::encoding::TextCodec;
 use crate::failure::{Failure, FailureKind};
 use crate::warning::{Warning, WarningKind};
 
@@ -90,6 +91,26 @@ impl Rule {
     pub fn width(&self) -> u64 {
         let string_bytes = self.declared_bytes.saturating_add(4).max(16);
         self.characters.map_or(string_bytes, |characters| characters as u64 + 4)
+    }
+
+    /// How to store the decoded text again.
+    pub fn codec(&self) -> TextCodec {
+        let fill = self.fills.first().filter(|fill| self.characters.is_none() || fill.len() == 1);
+        TextCodec {
+            encoding: self.encoding.name().into(),
+            gap: fill.cloned().unwrap_or_default(),
+            is_blank_padded: self.fill_character == Some(' '),
+        }
+    }
+
+    /// Whether these characters are surely what [`Self::codec`] makes of their text.
+    pub fn is_plain(&self, characters: &[u8]) -> bool {
+        let has_one_kind_of_gap = match &self.fills[..] {
+            [] => true,
+            [fill] => fill.is_empty() || fill == " " && !characters.contains(&0),
+            _ => false,
+        };
+        has_one_kind_of_gap && characters.is_ascii() && self.encoding.is_ascii_compatible()
     }
 
     /// A quick way for quality flags, which are most of the text in a profile: one ASCII character a value.

@@ -10,6 +10,7 @@ use super::{dates, ranges, time_units};
 use crate::dataset::numbers::{Native, Number, with_number_type};
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Attributes, TIMESTAMP, find, time};
+use crate::encoding::Epoch;
 use crate::warning::{Warning, WarningKind};
 
 /// The column type of what a format itself stores as a time.
@@ -76,6 +77,11 @@ impl Rule {
             Err(reason) => warnings.push(not_decoded(&variable.name, units, reason)),
         }
         rule.ok()
+    }
+
+    /// What the numbers count, and from when.
+    pub fn epoch(&self) -> Epoch {
+        Epoch { step: self.step, origin: self.origin }
     }
 
     /// Turns masked and unpacked numbers into timestamps.

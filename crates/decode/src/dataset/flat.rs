@@ -1,7 +1,7 @@
 //! A dataset as one flat buffer, for passing between processes on one machine.
 //!
 //! ```text
-//! dataset    = attributes, u32 count, variable...
+//! dataset    = attributes, u32 count, variable..., block structure, block patches (both empty without a record)
 //! variable   = u32 length, header, u32 size per dimension, u8 type, u32 values, block validity, block...
 //! header     = text name, u32 count, text dimension..., attributes
 //! attributes = u32 count, (text name, u32 count or ONE, (u8 tag, 8 bytes or text)...)...
@@ -20,11 +20,13 @@ use arrow::datatypes::{DataType, TimeUnit};
 use rustc_hash::FxHashMap;
 
 use super::{Attribute, Attributes, Dataset, Header, Item, Variable};
+use crate::encoding::Record;
 
 const ONE: u32 = u32::MAX;
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 
-const TYPES: [DataType; 20] = [
+/// The types of values. A type's code is its position.
+pub const TYPES: [DataType; 20] = [
     DataType::Int8,
     DataType::Int16,
     DataType::Int32,
@@ -63,6 +65,8 @@ pub fn encode(dataset: &Dataset, out: &mut Vec<u8>) -> Result<()> {
         out.extend(variable.shape.iter().flat_map(|size| size.to_ne_bytes()));
         put_values(&variable.values, out).map_err(|error| Error::other(format!("{}: {error}", variable.name())))?;
     }
+    put_block(dataset.encoding.as_ref().map_or(&[], |record| &record.structure), out);
+    put_block(dataset.encoding.as_ref().map_or(&[], |record| &record.patches), out);
     Ok(())
 }
 
@@ -137,7 +141,8 @@ impl Decoder {
         let mut cursor = Cursor { buffer, position: 0 };
         let attributes = cursor.attributes()?;
         let variables = (0..cursor.count()?).map(|_| self.variable(&mut cursor)).collect::<Result<_>>()?;
-        Ok(Dataset { attributes, variables })
+        let record = Record { structure: cursor.block()?, patches: cursor.block()? };
+        Ok(Dataset { attributes, variables, encoding: Some(record).filter(|record| !record.structure.is_empty()) })
     }
 
     fn variable(&mut self, cursor: &mut Cursor) -> Result<Variable> {

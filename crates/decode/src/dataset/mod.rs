@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 
 /// The global attribute that holds a file's name.
 pub const SOURCE_FILE: &str = "source_file";
+/// What a file's own attribute of that name is called in the table.
+pub const SOURCE_FILE_ORIGINAL: &str = "source_file_original";
 /// With a dimension's name after it, the global attribute that says where a row of a split file starts.
 pub const SPLIT_OFFSET: &str = "split_offset_";
 /// The type of every decoded time.
@@ -25,6 +27,8 @@ pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None)
 pub struct Dataset {
     pub attributes: Attributes,
     pub variables: Vec<Variable>,
+    /// How its file stored it, where that is known and was asked for.
+    pub encoding: Option<crate::encoding::Record>,
 }
 
 /// An array with named dimensions.
@@ -125,6 +129,14 @@ pub fn find<'a>(attributes: &'a Attributes, name: &str) -> Option<&'a Attribute>
     attributes.iter().find_map(|(known, value)| (known == name).then_some(value))
 }
 
+/// Where a row of a split file starts along each split dimension.
+pub fn split_offsets(attributes: &Attributes) -> impl Iterator<Item = (&str, u64)> {
+    attributes.iter().filter_map(|(name, value)| {
+        let dimension = name.strip_prefix(SPLIT_OFFSET)?;
+        Some((dimension, value.items().first()?.number()?.whole()?.try_into().ok()?))
+    })
+}
+
 /// Replaces the attribute with this name, or adds it at the end.
 pub fn set(attributes: &mut Attributes, name: &str, value: Attribute) {
     match attributes.iter_mut().find(|(known, _)| known == name) {
@@ -163,7 +175,8 @@ impl Dataset {
     pub fn bytes(&self) -> usize {
         let of = |attributes: &Attributes| attributes.iter().map(|(_, value)| value.bytes()).sum::<usize>();
         let variable = |variable: &Variable| 128 + variable.value_bytes() + of(&variable.header.attributes);
-        128 + of(&self.attributes) + self.variables.iter().map(variable).sum::<usize>()
+        let encoding = self.encoding.as_ref().map_or(0, |record| record.structure.len() + record.patches.len());
+        128 + encoding + of(&self.attributes) + self.variables.iter().map(variable).sum::<usize>()
     }
 }
 

@@ -90,6 +90,8 @@ pub trait Native: Copy + PartialOrd + Default {
     fn number(self) -> Number;
     fn exactly(number: Number) -> Option<Self>;
     fn to_f64(self) -> f64;
+    /// The nearest value, and whether the number lies within the type's range.
+    fn nearest(number: f64) -> (Self, bool);
 }
 
 macro_rules! integers {
@@ -103,6 +105,10 @@ macro_rules! integers {
             }
             fn to_f64(self) -> f64 {
                 self as f64
+            }
+            fn nearest(number: f64) -> (Self, bool) {
+                let whole = number.round();
+                (whole as Self, whole >= Self::MIN as f64 && whole <= Self::MAX as f64)
             }
         }
     )*};
@@ -119,6 +125,9 @@ impl Native for f32 {
     fn to_f64(self) -> f64 {
         self.into()
     }
+    fn nearest(number: f64) -> (Self, bool) {
+        (number as f32, true)
+    }
 }
 
 impl Native for f64 {
@@ -130,5 +139,8 @@ impl Native for f64 {
     }
     fn to_f64(self) -> f64 {
         self
+    }
+    fn nearest(number: f64) -> (Self, bool) {
+        (number, true)
     }
 }

@@ -7,9 +7,15 @@ use super::Attributes;
 use crate::warning::Warning;
 
 /// All that a plugin says about a file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Description {
     pub attributes: Attributes,
+    /// The stored type of each attribute.
+    pub attribute_types: Vec<Type>,
+    /// Those that the plugin has declared: each name and size, and whether it is unlimited.
+    pub dimensions: Vec<(String, u64, bool)>,
+    /// Topics and texts for the encoding record.
+    pub notes: Vec<(String, String)>,
     pub variables: Vec<StoredVariable>,
     /// The names of variables that cannot be stored, with the reason. Content that is no data has none.
     pub omitted: Vec<(String, String)>,
@@ -18,12 +24,15 @@ pub struct Description {
 }
 
 /// A variable as the file has it, without its values.
+#[derive(Clone)]
 pub struct StoredVariable {
     pub name: String,
     pub kind: Type,
     /// A name may be empty or repeated.
     pub dimensions: Vec<(String, u64)>,
     pub attributes: Attributes,
+    /// The stored type of each attribute, in the order that they had before decoding.
+    pub attribute_types: Vec<Type>,
     /// Whether `scale_factor` or `add_offset` is anything but a float32.
     pub wide_packing: bool,
     /// What the metadata says that one text takes; 0 if it does not.

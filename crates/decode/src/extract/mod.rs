@@ -4,11 +4,13 @@
 //! row at a time.
 
 pub mod memory_limit;
+mod recorder;
 pub mod shaping;
 pub mod slabs;
 
 use std::sync::Arc;
 
+use arrow::buffer::Buffer;
 use bytesize::ByteSize;
 use ndkeep_plugin::Slab;
 
@@ -17,12 +19,22 @@ use self::shaping::{Selection, Selector};
 use self::slabs::Slabs;
 use crate::cf::Planned;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
+use crate::encoding::{Record, patches};
 use crate::failure::{Failure, FailureKind};
 use crate::formats::OpenFile;
 use crate::warning::{Warning, WarningKind};
 
 /// Shorter attributes are what every file has, and do not count toward the size of a row.
 const LONG_ATTRIBUTE_BYTES: usize = 1024;
+
+/// One slab of a variable.
+#[derive(Clone)]
+struct Decoded {
+    start: Vec<u64>,
+    variable: Variable,
+    /// Its entry among the row's patches, if it has one.
+    patch: Vec<u8>,
+}
 
 /// A file whose metadata has been read and accepted.
 pub struct Extraction<'a> {
@@ -31,7 +43,8 @@ pub struct Extraction<'a> {
     variables: Vec<(usize, Planned)>,
     headers: Vec<Arc<Header>>,
     /// The latest slab of each variable, which the next part may need again.
-    latest: Vec<Option<(Vec<u64>, Variable)>>,
+    latest: Vec<Option<Decoded>>,
+    structure: Buffer,
     slabs: Slabs,
     limit: u64,
     long_attribute_bytes: u64,
@@ -42,16 +55,23 @@ pub struct Extraction<'a> {
 
 impl<'a> Extraction<'a> {
     /// Reads the metadata, and fails here if that is enough to refuse the file.
-    pub fn plan(mut file: OpenFile<'a>, selector: &Selector, name: &str, added: &Attributes) -> Result<Self, Failure> {
-        let shaping = &selector.shaping;
-        let mut description = file.describe(shaping.decode.encoding())?;
+    pub fn plan(
+        mut file: OpenFile<'a>,
+        selector: &mut Selector,
+        name: &str,
+        added: &Attributes,
+    ) -> Result<Self, Failure> {
+        let mut description = file.describe(selector.shaping.decode.encoding())?;
+        let undecoded = selector.recorder.look_at(&description, added);
         let Selection { mut variables, mut warnings, is_everything } = selector.select(&mut description)?;
+        let shaping = &selector.shaping;
         let slabs = Slabs::new(&variables, &shaping.split, shaping.max_dataset_size)?;
+        let structure = selector.recorder.structure(undecoded, &description, &variables, &slabs, shaping);
 
         let mut attributes = description.attributes;
         drop_repeats(&mut attributes, "", &mut warnings);
         if let Some(own) = dataset::find(&attributes, SOURCE_FILE).cloned() {
-            dataset::set(&mut attributes, "source_file_original", own);
+            dataset::set(&mut attributes, dataset::SOURCE_FILE_ORIGINAL, own);
         }
         let is_overwritten =
             |(name, value): &(String, Attribute)| dataset::find(&attributes, name).is_some_and(|own| own != value);
@@ -80,6 +100,7 @@ impl<'a> Extraction<'a> {
             variables,
             headers,
             latest,
+            structure,
             slabs,
             limit,
             long_attribute_bytes,
@@ -101,8 +122,8 @@ impl<'a> Extraction<'a> {
     /// Reads and decodes the row with this number.
     pub fn read(&mut self, part: u64) -> Result<Dataset, Failure> {
         let offsets = self.slabs.offsets(part);
-        let mut dataset =
-            Dataset { attributes: self.attributes.clone(), variables: Vec::with_capacity(self.variables.len()) };
+        let mut dataset = Dataset { attributes: self.attributes.clone(), ..Dataset::default() };
+        dataset.variables.reserve(self.variables.len());
         for (dimension, offset) in &offsets {
             dataset::set(
                 &mut dataset.attributes,
@@ -112,35 +133,40 @@ impl<'a> Extraction<'a> {
         }
         let mut bytes = self.long_attribute_bytes;
         let mut warnings = Vec::new();
-        for (((index, planned), header), latest) in self.variables.iter().zip(&self.headers).zip(&mut self.latest) {
+        let mut all_patches: Vec<u8> = Vec::new();
+        for (position, ((index, planned), latest)) in self.variables.iter().zip(&mut self.latest).enumerate() {
             let (start, count) = self.slabs.slab(planned, &offsets);
-            let variable = match latest.take().filter(|(known, _)| *known == start) {
-                Some((_, variable)) => variable,
+            let slab = match latest.take().filter(|known| known.start == start) {
+                Some(known) => known,
                 None => {
                     let memory_limit = self.file.has_strings(*index).then(|| MemoryLimit::for_text(self.limit));
                     let stored = self.file.read(*index, Slab { start: &start, count: &count });
                     drop(memory_limit);
                     let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
                     let decoded = Slab { start: &start, count: &count[..planned.dimensions.len()] };
-                    let values = planned.decoder.decode(&planned.name, stored, decoded.len(), &mut warnings)?;
-                    Variable {
-                        header: header.clone(),
-                        shape: decoded.count.iter().map(|&size| size as u32).collect(),
-                        values,
+                    let values = planned.decoder.decode(&planned.name, stored.clone(), decoded.len(), &mut warnings)?;
+                    let patch = patches::entry(position, planned, &stored, &values);
+                    let shape = decoded.count.iter().map(|&size| size as u32).collect();
+                    Decoded {
+                        variable: Variable { header: self.headers[position].clone(), shape, values },
+                        start,
+                        patch,
                     }
                 }
             };
             // The metadata does not give the length of strings.
-            bytes += variable.value_bytes() as u64;
+            bytes += slab.variable.value_bytes() as u64;
             if bytes > self.limit {
                 let message =
                     format!("with the text of {}, a row takes more than {}", planned.name, ByteSize(self.limit));
                 return Err(Failure::new(FailureKind::TooLarge, message)
                     .hint("use `read.split`, or raise `read.max_dataset_size`"));
             }
-            *latest = (!offsets.is_empty()).then(|| (start, variable.clone()));
-            dataset.variables.push(variable);
+            all_patches.extend(&slab.patch);
+            *latest = (!offsets.is_empty()).then(|| slab.clone());
+            dataset.variables.push(slab.variable);
         }
+        dataset.encoding = Some(Record { structure: self.structure.clone(), patches: all_patches.into() });
         warnings.retain(|warning| !self.warnings.contains(warning));
         self.warnings.extend(warnings);
         Ok(dataset)

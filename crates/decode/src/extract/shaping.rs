@@ -6,6 +6,7 @@ use globset::{Glob, GlobSet};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::recorder::Recorder;
 use crate::cf::{self, Planned};
 use crate::dataset::stored::Description;
 use crate::failure::{Failure, FailureKind};
@@ -72,6 +73,8 @@ pub struct Selection {
 /// A [`Shaping`] with its patterns compiled, for use on many files.
 pub struct Selector {
     pub shaping: Shaping,
+    /// Remembers the structures of files that were read with these options.
+    pub(super) recorder: Recorder,
     wanted: Option<Names>,
     dropped: Names,
 }
@@ -79,7 +82,8 @@ pub struct Selector {
 impl Selector {
     /// Compiles the patterns of `variables` and `drop`.
     pub fn new(shaping: Shaping) -> Self {
-        Self { wanted: shaping.variables.as_deref().map(Names::new), dropped: Names::new(&shaping.drop), shaping }
+        let wanted = shaping.variables.as_deref().map(Names::new);
+        Self { wanted, dropped: Names::new(&shaping.drop), recorder: Recorder::default(), shaping }
     }
 
     /// `variables` may use a name from before or after `rename`.

@@ -58,6 +58,11 @@ impl Slabs {
         Ok(slabs)
     }
 
+    /// Each split dimension with its whole size, and the steps of one row.
+    pub fn cuts(&self) -> impl Iterator<Item = (&str, u64, u64)> {
+        self.0.iter().map(|cut| (cut.dimension.as_str(), cut.size, cut.step))
+    }
+
     /// The number of rows.
     pub fn count(&self) -> u64 {
         self.0.iter().fold(1, |count, cut| count.saturating_mul(cut.size.div_ceil(cut.step).max(1)))

@@ -26,7 +26,7 @@ impl Listener {
     pub fn during<T>(encoding: &'static Encoding, call: impl FnOnce(&abi::Host) -> T) -> (T, Self) {
         let mut listener = Self { description: Description::default(), failure: None, encoding };
         let context = (&raw mut listener).cast();
-        let host = abi::Host { context, fail, variable, attribute, omit, warn, text_size, doubt_fill };
+        let host = abi::Host { context, fail, variable, attribute, omit, warn, text_size, doubt_fill, dimension, note };
         (call(&host), listener)
     }
 
@@ -83,6 +83,7 @@ unsafe extern "C" fn variable(
         kind,
         dimensions,
         attributes,
+        attribute_types: Vec::with_capacity(8),
         wide_packing: false,
         text_bytes: 0,
         has_doubtful_fill: false,
@@ -104,8 +105,10 @@ unsafe extern "C" fn attribute(
     count: usize,
 ) {
     let (listener, name) = unsafe { (&mut *context.cast::<Listener>(), string(name)) };
-    let kind = Type::from_code(kind);
-    let encoding = if kind == Some(Type::Utf8) { encoding_rs::UTF_8 } else { listener.encoding };
+    let Some(kind) = Type::from_code(kind) else {
+        return listener.refuse(FailureKind::Crashed, format!("the plugin gave {name} an unknown type"));
+    };
+    let encoding = if kind == Type::Utf8 { encoding_rs::UTF_8 } else { listener.encoding };
     let misencoded = std::cell::Cell::new(false);
     let text = |bytes: &[u8]| {
         let (text, replaced) = cf::to_text(bytes, encoding);
@@ -114,20 +117,19 @@ unsafe extern "C" fn attribute(
     };
     let value = unsafe {
         match kind {
-            Some(Type::Int8) => numbers(values, count, |value: i8| Item::Int(value.into())),
-            Some(Type::Int16) => numbers(values, count, |value: i16| Item::Int(value.into())),
-            Some(Type::Int32) => numbers(values, count, |value: i32| Item::Int(value.into())),
-            Some(Type::UInt8) => numbers(values, count, |value: u8| Item::Int(value.into())),
-            Some(Type::UInt16) => numbers(values, count, |value: u16| Item::Int(value.into())),
-            Some(Type::UInt32) => numbers(values, count, |value: u32| Item::Int(value.into())),
-            Some(Type::UInt64) => numbers(values, count, Item::unsigned),
-            Some(Type::Float32) => numbers(values, count, |value: f32| Item::Float(value.into())),
-            Some(Type::Float64) => numbers(values, count, Item::Float),
-            Some(Type::Bool) => numbers(values, count, |value: u8| Item::Bool(value != 0)),
-            Some(Type::Char) => Attribute::One(text(abi::slice(values.cast(), count))),
-            Some(Type::Bytes | Type::Utf8) => numbers(values, count, |value: abi::Text| text(value.bytes())),
-            Some(_) => numbers(values, count, Item::Int),
-            None => return listener.refuse(FailureKind::Crashed, format!("the plugin gave {name} an unknown type")),
+            Type::Int8 => numbers(values, count, |value: i8| Item::Int(value.into())),
+            Type::Int16 => numbers(values, count, |value: i16| Item::Int(value.into())),
+            Type::Int32 => numbers(values, count, |value: i32| Item::Int(value.into())),
+            Type::UInt8 => numbers(values, count, |value: u8| Item::Int(value.into())),
+            Type::UInt16 => numbers(values, count, |value: u16| Item::Int(value.into())),
+            Type::UInt32 => numbers(values, count, |value: u32| Item::Int(value.into())),
+            Type::UInt64 => numbers(values, count, Item::unsigned),
+            Type::Float32 => numbers(values, count, |value: f32| Item::Float(value.into())),
+            Type::Float64 => numbers(values, count, Item::Float),
+            Type::Bool => numbers(values, count, |value: u8| Item::Bool(value != 0)),
+            Type::Char => Attribute::One(text(abi::slice(values.cast(), count))),
+            Type::Bytes | Type::Utf8 => numbers(values, count, |value: abi::Text| text(value.bytes())),
+            _ => numbers(values, count, Item::Int),
         }
     };
     let description = &mut listener.description;
@@ -138,10 +140,14 @@ unsafe extern "C" fn attribute(
     }
     match variable {
         Some(variable) => {
-            variable.wide_packing |= (name == "scale_factor" || name == "add_offset") && kind != Some(Type::Float32);
+            variable.wide_packing |= (name == "scale_factor" || name == "add_offset") && kind != Type::Float32;
             variable.attributes.push((name, value));
+            variable.attribute_types.push(kind);
         }
-        None if owner == abi::GLOBAL => description.attributes.push((name, value)),
+        None if owner == abi::GLOBAL => {
+            description.attributes.push((name, value));
+            description.attribute_types.push(kind);
+        }
         None => {
             listener.refuse(FailureKind::Crashed, format!("the plugin gave {name} to a variable that is not there"))
         }
@@ -165,6 +171,14 @@ unsafe extern "C" fn text_size(context: *mut c_void, variable: usize, bytes: u64
     if let Some(variable) = description.variables.get_mut(variable) {
         variable.text_bytes = bytes;
     }
+}
+
+unsafe extern "C" fn dimension(context: *mut c_void, name: abi::Text, size: u64, is_unlimited: i32) {
+    unsafe { (*context.cast::<Listener>()).description.dimensions.push((string(name), size, is_unlimited != 0)) }
+}
+
+unsafe extern "C" fn note(context: *mut c_void, topic: abi::Text, text: abi::Text) {
+    unsafe { (*context.cast::<Listener>()).description.notes.push((string(topic), string(text))) }
 }
 
 unsafe extern "C" fn doubt_fill(context: *mut c_void, variable: usize) {

@@ -31,7 +31,11 @@ pub struct Variable {
 }
 
 pub struct Header {
+    /// 1, 2 or 5.
+    pub version: u8,
     pub dimensions: Vec<Dimension>,
+    /// The position of the unlimited dimension.
+    pub unlimited: Option<usize>,
     pub attributes: Vec<Attribute>,
     pub variables: Vec<Variable>,
     pub record_bytes: u64,
@@ -77,10 +81,11 @@ impl Header {
             Some(first) if records == streaming => file_size.saturating_sub(first.begin).div_ceil(record_bytes),
             _ => records,
         };
-        if let Some(unlimited) = dimensions.iter_mut().find(|dimension| dimension.size == 0) {
-            unlimited.size = records;
+        let unlimited = dimensions.iter().position(|dimension| dimension.size == 0);
+        if let Some(unlimited) = unlimited {
+            dimensions[unlimited].size = records;
         }
-        Ok(Self { dimensions, attributes, variables, record_bytes, records })
+        Ok(Self { version, dimensions, unlimited, attributes, variables, record_bytes, records })
     }
 
     /// Where the last value ends. The padding after it may be missing.

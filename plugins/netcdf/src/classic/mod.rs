@@ -76,6 +76,15 @@ impl Classic {
 
 impl Reader for Classic {
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        let format = match self.header.version {
+            1 => "classic",
+            2 => "offset64",
+            _ => "cdf5",
+        };
+        out.note("format", format);
+        for (position, dimension) in self.header.dimensions.iter().enumerate() {
+            out.dimension(dimension, self.header.unlimited == Some(position));
+        }
         self.describe_attributes(&self.header.attributes, Owner::GLOBAL, out);
         for variable in &self.header.variables {
             let dimensions: Vec<Dimension> =

@@ -16,7 +16,7 @@ pub fn atomic_type(code: nc_type) -> Option<Type> {
     by_code.get((code as usize).wrapping_sub(1)).copied()
 }
 
-fn check(status: c_int) -> Result<()> {
+pub fn check(status: c_int) -> Result<()> {
     let kind = match status {
         NC_NOERR => return Ok(()),
         1.. => ErrorKind::Unreadable,
@@ -32,14 +32,14 @@ fn check(status: c_int) -> Result<()> {
 }
 
 /// Runs a call that writes a name of at most NC_MAX_NAME bytes.
-fn name(call: impl FnOnce(*mut c_char) -> c_int) -> Result<CString> {
+pub fn name(call: impl FnOnce(*mut c_char) -> c_int) -> Result<CString> {
     let mut buffer = [0u8; 4 * NC_MAX_NAME as usize];
     check(call(buffer.as_mut_ptr().cast()))?;
     Ok(CStr::from_bytes_until_nul(&buffer).unwrap_or_default().to_owned())
 }
 
 /// Runs a call that counts identifiers when its second argument is null, and else writes them there.
-fn identifiers(call: impl Fn(*mut c_int, *mut c_int) -> c_int) -> Result<Vec<c_int>> {
+pub fn identifiers(call: impl Fn(*mut c_int, *mut c_int) -> c_int) -> Result<Vec<c_int>> {
     let mut count = 0;
     check(call(&mut count, null_mut()))?;
     let mut all = vec![0; count as usize];
@@ -88,12 +88,11 @@ impl Drop for File {
 }
 
 #[derive(Clone, Copy)]
-pub struct Group(c_int);
+pub struct Group(pub c_int);
 
 pub struct VariableInfo {
     pub name: String,
-    /// `None` for a type that the file defines.
-    pub kind: Option<Type>,
+    pub type_code: nc_type,
     pub dimensions: Vec<c_int>,
 }
 
@@ -112,6 +111,23 @@ impl Group {
         identifiers(|count, ids| unsafe { nc_inq_dimids(self.0, count, ids, 0) })
     }
 
+    pub fn unlimited_dimensions(self) -> Result<Vec<c_int>> {
+        identifiers(|count, ids| unsafe { nc_inq_unlimdims(self.0, count, ids) })
+    }
+
+    /// The file's format, as exports call it.
+    pub fn format(self) -> Result<&'static str> {
+        let mut format = 0;
+        check(unsafe { nc_inq_format(self.0, &mut format) })?;
+        Ok(match format {
+            NC_FORMAT_CLASSIC => "classic",
+            NC_FORMAT_64BIT_OFFSET => "offset64",
+            NC_FORMAT_64BIT_DATA => "cdf5",
+            NC_FORMAT_NETCDF4_CLASSIC => "netcdf4_classic",
+            _ => "netcdf4",
+        })
+    }
+
     pub fn dimension(self, id: c_int) -> Result<(String, u64)> {
         let mut size = 0;
         let name = name(|into| unsafe { nc_inq_dim(self.0, id, into, &mut size) })?;
@@ -127,7 +143,7 @@ impl Group {
         let name = name(|into| unsafe { nc_inq_var(self.0, id, into, &mut code, null_mut(), null_mut(), null_mut()) })?;
         let dimensions =
             identifiers(|rank, ids| unsafe { nc_inq_var(self.0, id, null_mut(), null_mut(), rank, ids, null_mut()) })?;
-        Ok(VariableInfo { name: name.to_string_lossy().into_owned(), kind: atomic_type(code), dimensions })
+        Ok(VariableInfo { name: name.to_string_lossy().into_owned(), type_code: code, dimensions })
     }
 
     pub fn attribute_count(self, variable: c_int) -> Result<c_int> {

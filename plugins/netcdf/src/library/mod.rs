@@ -2,6 +2,7 @@
 //! datasets and attributes that it skips, a variable's stored extent, and the types that it cannot read.
 
 mod calls;
+mod user_types;
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::c_int;
@@ -14,6 +15,7 @@ use crate::Reader;
 use crate::reserved::{self, NON_COORDINATE};
 pub use calls::atomic_type;
 use calls::{File, GLOBAL, Group};
+use user_types::UserTypes;
 
 enum Access {
     Library { group: Group, id: c_int, kind: Type, dataset: Option<usize> },
@@ -26,6 +28,7 @@ pub struct Library {
     /// The HDF5 datasets that no variable has claimed yet, by path.
     unclaimed: HashMap<String, usize>,
     dimensions: HashMap<c_int, Dimension>,
+    user_types: UserTypes,
     variables: Vec<Access>,
 }
 
@@ -33,7 +36,8 @@ impl Library {
     pub fn open(path: &Path, hdf5: Option<Tree>) -> Result<Self> {
         let datasets = hdf5.iter().flat_map(|tree| &tree.datasets);
         let unclaimed = datasets.enumerate().map(|(index, stored)| (stored.path.clone(), index)).collect();
-        Ok(Self { file: File::open(path)?, hdf5, unclaimed, dimensions: HashMap::new(), variables: Vec::new() })
+        let (file, user_types) = (File::open(path)?, UserTypes::default());
+        Ok(Self { file, hdf5, unclaimed, dimensions: HashMap::new(), user_types, variables: Vec::new() })
     }
 
     /// libnetcdf keeps what it reads for this, so describing the file does not pay for it again.
@@ -46,10 +50,14 @@ impl Library {
     }
 
     fn describe_group(&mut self, group: Group, prefix: &str, out: &mut Describer) -> Result<()> {
+        let unlimited = group.unlimited_dimensions()?;
         for id in group.dimensions()? {
             let (name, size) = group.dimension(id)?;
-            self.dimensions.insert(id, Dimension { name: format!("{prefix}{name}"), size });
+            let dimension = Dimension { name: format!("{prefix}{name}"), size };
+            out.dimension(&dimension, unlimited.contains(&id));
+            self.dimensions.insert(id, dimension);
         }
+        self.user_types.note_attributes(group, GLOBAL, None, prefix, out);
         let attributes = group.attributes(GLOBAL)?;
         for (name, values) in &attributes {
             out.attribute(Owner::GLOBAL, &format!("{prefix}{name}"), values);
@@ -61,7 +69,9 @@ impl Library {
             self.describe_variable(group, id, prefix, out)?;
         }
         for inner in group.groups()? {
-            self.describe_group(inner, &format!("{prefix}{}/", inner.name()?), out)?;
+            let path = format!("{prefix}{}", inner.name()?);
+            out.note("group", &path);
+            self.describe_group(inner, &format!("{path}/"), out)?;
         }
         Ok(())
     }
@@ -80,8 +90,11 @@ impl Library {
         if let Some((_, stored)) = stored {
             check_shape(stored, &dimensions)?;
         }
+        self.user_types.note_variable(&name, info.type_code, out);
+        self.user_types.note_attributes(group, id, Some(&name), "", out);
         let mut owners = Vec::new();
-        match (info.kind.filter(|_| !stored.is_some_and(|(_, stored)| stored.is_misread_by_libnetcdf())), stored) {
+        let kind = atomic_type(info.type_code);
+        match (kind.filter(|_| !stored.is_some_and(|(_, stored)| stored.is_misread_by_libnetcdf())), stored) {
             (Some(kind), _) => {
                 owners.push(out.variable(&name, kind, &dimensions));
                 self.variables.push(Access::Library { group, id, kind, dataset });
@@ -126,6 +139,8 @@ fn all_but(read: &[(String, Values)]) -> impl Fn(&str) -> bool {
 
 impl Reader for Library {
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        out.note("format", self.file.0.format()?);
+        self.user_types = UserTypes::note_all(self.file.0, out);
         self.describe_group(self.file.0, "", out)?;
         for stored in self.hdf5.iter().flat_map(|tree| &tree.datasets) {
             if self.unclaimed.contains_key(&stored.path) && !stored.is_bare_dimension() {

@@ -23,7 +23,9 @@ fn convert(attribute: Attribute) -> Option<(String, Values)> {
             Values::fixed(Type::Char, raw_data)
         }
         (Datatype::String { .. }, ..) => return None,
-        _ => super::fixed_values(&datatype, raw_data).filter(|all| all.len() as u64 == shape.iter().product())?,
+        _ => {
+            super::fixed_values(&datatype, raw_data).filter(|all| all.len() as u64 == shape.iter().product::<u64>())?
+        }
     };
     Some((name, values))
 }

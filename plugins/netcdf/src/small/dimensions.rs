@@ -17,19 +17,40 @@ pub fn is_bare(attributes: &[Attribute]) -> bool {
     starts_with(attributes, "NAME", "This is a netCDF dimension but not a netCDF variable")
 }
 
-/// The name and size of each dimension, by address. An unlimited one gets its size from its first variable.
-pub struct Scales<'a>(HashMap<u64, (&'a str, Option<u64>)>);
+struct Scale<'a> {
+    name: &'a str,
+    /// An unlimited dimension gets it from its first variable.
+    size: Option<u64>,
+    is_unlimited: bool,
+    /// The number that libnetcdf has given it, and else its place in the file.
+    order: (Option<i32>, usize),
+}
+
+/// The dimensions by address.
+pub struct Scales<'a>(HashMap<u64, Scale<'a>>);
 
 impl<'a> Scales<'a> {
     pub fn of(datasets: &'a [Dataset], attributes: &[Vec<Attribute>]) -> Option<Self> {
-        let all = datasets.iter().zip(attributes);
-        let scales = all.filter(|(_, attributes)| starts_with(attributes, "CLASS", "DIMENSION_SCALE"));
-        let scale = |(dataset, _): (&'a Dataset, _)| {
+        let all = datasets.iter().zip(attributes).enumerate();
+        let scales = all.filter(|(_, (_, attributes))| starts_with(attributes, "CLASS", "DIMENSION_SCALE"));
+        let scale = |(position, (dataset, attributes)): (usize, (&'a Dataset, &Vec<Attribute>))| {
             let &[size] = dataset.shape() else { return None };
             let is_unlimited = dataset.max_dims() == Some(&[u64::MAX]);
-            Some((dataset.address(), (dataset.name(), (!is_unlimited).then_some(size))))
+            let number = attributes.iter().find(|attribute| attribute.name == "_Netcdf4Dimid");
+            let number = number.and_then(|number| Some(i32::from_le_bytes(*number.raw_data.first_chunk()?)));
+            let size = (!is_unlimited).then_some(size);
+            Some((dataset.address(), Scale { name: dataset.name(), size, is_unlimited, order: (number, position) }))
         };
         scales.map(scale).collect::<Option<_>>().map(Self)
+    }
+
+    /// Each dimension in the file's order, and whether it is unlimited.
+    pub fn declared(self) -> Vec<(Dimension, bool)> {
+        let mut scales: Vec<Scale> = self.0.into_values().collect();
+        scales.sort_by_key(|scale| scale.order);
+        let declare =
+            |scale: Scale| (Dimension { name: scale.name.into(), size: scale.size.unwrap_or(0) }, scale.is_unlimited);
+        scales.into_iter().map(declare).collect()
     }
 
     /// `None` unless the dataset fills each of its dimensions.
@@ -44,7 +65,7 @@ impl<'a> Scales<'a> {
         };
         (addresses.len() == dataset.ndim()).then_some(())?;
         let dimension = |(address, &size): (&u64, &u64)| {
-            let (name, known) = self.0.get_mut(address)?;
+            let Scale { name, size: known, .. } = self.0.get_mut(address)?;
             (*known.get_or_insert(size) == size).then(|| Dimension { name: name.to_string(), size })
         };
         addresses.iter().zip(dataset.shape()).map(dimension).collect()

@@ -37,6 +37,9 @@ struct Variable {
 }
 
 pub struct Small {
+    has_classic_model: bool,
+    /// Each with whether it is unlimited.
+    dimensions: Vec<(Dimension, bool)>,
     attributes: Attributes,
     variables: Vec<Variable>,
 }
@@ -78,7 +81,12 @@ impl Small {
                 values: fixed_values(dataset.dtype(), dataset.read_raw_bytes().ok()?)?,
             });
         }
-        Some(Self { attributes: attributes::visible(globals)?, variables })
+        Some(Self {
+            has_classic_model: globals.iter().any(|attribute| attribute.name == "_nc3_strict"),
+            dimensions: scales.declared(),
+            attributes: attributes::visible(globals)?,
+            variables,
+        })
     }
 }
 
@@ -130,6 +138,8 @@ fn fixed_values(stored: &Datatype, bytes: Vec<u8>) -> Option<Values> {
 
 impl Reader for Small {
     fn describe(&mut self, out: &mut Describer) -> Result<()> {
+        out.note("format", if self.has_classic_model { "netcdf4_classic" } else { "netcdf4" });
+        self.dimensions.iter().for_each(|(dimension, is_unlimited)| out.dimension(dimension, *is_unlimited));
         self.attributes.iter().for_each(|(name, values)| out.attribute(Owner::GLOBAL, name, values));
         for variable in &self.variables {
             let owner = out.variable(&variable.name, variable.values.kind(), &variable.dimensions);

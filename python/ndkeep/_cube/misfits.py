@@ -1,0 +1,36 @@
+"""The errors for datasets that do not make a cube. Each names two of them, and a filter that tells them apart."""
+
+import re
+
+from .._errors import NdkeepError, explained
+from .outline import Outline
+
+
+def field(name: str) -> str:
+    """A variable's name as a filter spells it."""
+    return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else "`" + name.replace("`", "``") + "`"
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def with_attribute(variable: str, attribute: str, value: str) -> str:
+    """Also keeps the datasets that lack the variable."""
+    return f"{field(variable)} IS NULL OR {field(variable)}.attrs.{attribute} = {text(value)}"
+
+
+def without(outline: Outline, dataset: int) -> str | None:
+    name = outline.names[dataset]
+    if name is not None and outline.names.count(name) == 1:
+        return f"__global_attrs__.source_file <> {text(name)}"
+    return None if name is None else f"__stats__source.key <> {text(outline.labels[dataset])}"
+
+
+def misfit(outline: Outline, what: str, datasets: tuple[int, int], filter: str | None, *others: str) -> NdkeepError:
+    """`what` has {0} and {1} for the datasets. Without a `filter`, the second is left out by name."""
+    labels = [outline.labels[dataset] for dataset in datasets]
+    filter = filter or without(outline, datasets[1])
+    remedies = [*others, f"choose datasets with filter={filter!r}" if filter else "choose datasets with `filter`"]
+    message = re.sub(r"\{([01])\}", lambda match: labels[int(match[1])], what)
+    return NdkeepError(explained(message, ", or ".join(remedies)))

@@ -1,0 +1,106 @@
+//! The array that a selection fills, as NumPy takes it: of one width, and with a pattern for what is missing.
+
+use std::ops::Range;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::buffer::Buffer;
+use arrow::datatypes::DataType;
+use indexmap::IndexSet;
+
+use crate::error::{Error, Result};
+
+/// Values that lie in a row on one axis, both in a block and in a table's row.
+#[derive(Clone, Copy)]
+pub struct Run {
+    pub to: usize,
+    pub from: usize,
+    pub length: usize,
+}
+
+/// What one row gives along one axis of a block. Strides count values.
+pub struct Axis {
+    pub runs: Vec<Run>,
+    pub block_stride: usize,
+    /// 0 repeats the row's values along an axis that it lacks.
+    pub row_stride: usize,
+}
+
+pub struct Block {
+    kind: DataType,
+    /// NaN, NaT, or -1 for a text. Its length is that of a value.
+    missing: Vec<u8>,
+    pub bytes: Vec<u8>,
+    /// A text's value is its position in here, as an int32.
+    pub texts: IndexSet<String>,
+}
+
+impl Block {
+    /// One in which every value is missing.
+    pub fn new(kind: &DataType, length: usize) -> Self {
+        let missing: Vec<u8> = match kind {
+            DataType::Float32 => f32::NAN.to_ne_bytes().into(),
+            DataType::Float64 => f64::NAN.to_ne_bytes().into(),
+            DataType::Timestamp(..) | DataType::Duration(_) => i64::MIN.to_ne_bytes().into(),
+            DataType::Utf8 => (-1i32).to_ne_bytes().into(),
+            integer => vec![0; integer.primitive_width().unwrap_or(1)],
+        };
+        Self { kind: kind.clone(), bytes: missing.repeat(length), missing, texts: IndexSet::new() }
+    }
+
+    /// Copies from the values of one row.
+    pub fn fill(&mut self, values: &ArrayRef, axes: &[Axis]) -> Result<()> {
+        // Of a large row, often little is wanted.
+        let last =
+            |axis: &Axis| axis.runs.iter().map(|run| run.from + run.length - 1).max().unwrap_or(0) * axis.row_stride;
+        let first = |axis: &Axis| axis.runs.iter().map(|run| run.from).min().unwrap_or(0) * axis.row_stride;
+        let needed: Range<usize> = axes.iter().map(first).sum()..axes.iter().map(last).sum::<usize>() + 1;
+        let source = self.convert(&values.slice(needed.start, needed.len()))?;
+        copy(&mut self.bytes, 0, &source, 0usize.wrapping_sub(needed.start), axes, self.missing.len());
+        Ok(())
+    }
+
+    fn convert(&mut self, values: &ArrayRef) -> Result<Buffer> {
+        let kind = if self.kind == DataType::Boolean { &DataType::UInt8 } else { &self.kind };
+        let values = arrow::compute::cast(values, kind)?;
+        if let Some(texts) = values.as_string_opt::<i32>() {
+            let mut position = |text: &str| match self.texts.get_index_of(text) {
+                Some(known) => known,
+                None => self.texts.insert_full(text.into()).0,
+            };
+            return Ok(texts.iter().map(|text| text.map_or(-1, |text| position(text) as i32)).collect());
+        }
+        let values = values.as_ref();
+        let bytes = arrow::array::downcast_primitive_array!(values => values.values().inner().clone(), _ => {
+            return Err(Error::stopped(format!("a cube cannot hold {kind}")));
+        });
+        let Some(nulls) = values.nulls().filter(|nulls| nulls.null_count() > 0) else { return Ok(bytes) };
+        if kind.is_integer() {
+            return Err(Error::stopped("it has missing integers that its encoding record does not tell of")
+                .hint("`ndkeep run --rebuild` writes the records again"));
+        }
+        let (mut bytes, width) = (bytes.to_vec(), self.missing.len());
+        for (start, end) in (!nulls.inner()).set_slices() {
+            bytes[start * width..end * width].chunks_exact_mut(width).for_each(|at| at.copy_from_slice(&self.missing));
+        }
+        Ok(bytes.into())
+    }
+}
+
+/// `from` wraps below 0 where the source starts after the row's first value.
+fn copy(block: &mut [u8], to: usize, source: &[u8], from: usize, axes: &[Axis], width: usize) {
+    let mut put = |to: usize, from: usize, length: usize| {
+        block[to * width..][..length * width].copy_from_slice(&source[from * width..][..length * width]);
+    };
+    match axes {
+        [] => put(to, from, 1),
+        [last] if last.row_stride == 1 => {
+            last.runs.iter().for_each(|run| put(to + run.to, from.wrapping_add(run.from), run.length));
+        }
+        [axis, inner @ ..] => {
+            for (run, step) in axis.runs.iter().flat_map(|run| (0..run.length).map(move |step| (run, step))) {
+                let from = from.wrapping_add((run.from + step) * axis.row_stride);
+                copy(block, to + (run.to + step) * axis.block_stride, source, from, inner, width);
+            }
+        }
+    }
+}
