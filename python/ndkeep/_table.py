@@ -27,7 +27,8 @@ Names = Sequence[str] | None
 class _Version(int):
     """Lets scripts write `table.version` or `table.version()`."""
 
-    def __call__(self) -> int:
+    def __call__(self, *_: object) -> int:
+        # pandas calls whatever it can as an index, as in `history.loc[table.version]`.
         return int(self)
 
 

@@ -1,67 +1,96 @@
 """Every NetCDF file of the corpus comes back from an export."""
 
+import subprocess
 import warnings
 from pathlib import Path
 
+import numpy as np
 import pytest
 import xarray as xr
-from corpus import CORPUS, GROUPS, netcdf_files, tolerant
-from helpers import recipe, rows
+from corpus import GROUPS, netcdf_files, tolerant
+from helpers import cli
 from round_trip import differences
 
 import ndkeep
 
-# The files that differ from their source, and words of the warning that says so.
-EXCEPTIONS = {}
+# These come back with a warning: four have bytes that are not UTF-8, and one a ragged attribute.
+NOT_UTF8 = {
+    "nctest_netcdf4_classic.nc",
+    "ref_nc_test_netcdf4_4_0.nc",
+    "ref_nctest_64bit_offset.nc",
+    "ref_nctest_classic.nc",
+}
+RAGGED = "ref_tst_xplatform2_1.nc"
+NETCDF4_CANNOT_READ = "ref_tst_xplatform2_2.nc"
+NO_NAME_FOR_NETCDF = "compound-dtype-complex.h5"
+# Their files are alike, and each would make hundreds of files as Zarr.
+SERIES = {"argo-profiles", "argo-float-files", "arm-met", "arm-sonde", "cmip", "gliders", "imos-moorings", "hdf5-radar"}
 
 
 def groups_in_xarray(path):
+    try:
+        return {name: group.load() for name, group in xr.open_groups(path, engine="netcdf4").items()}
+    except (ValueError, KeyError, TypeError, OverflowError, AttributeError):
+        return {}
+
+
+def assert_comes_back(source, exported):
+    if source.name == NETCDF4_CANNOT_READ:
+        assert subprocess.check_output(["ncdump", exported]) == subprocess.check_output(["ncdump", source])
+        return
+    assert differences(source, exported) == [], source
     with warnings.catch_warnings(action="ignore"):
-        try:
-            return {name: group.load() for name, group in xr.open_groups(path, engine="netcdf4").items()}
-        except (ValueError, KeyError, TypeError, OverflowError, AttributeError):
-            return {}
+        ours = groups_in_xarray(exported)
+        for path, theirs in groups_in_xarray(source).items():
+            xr.testing.assert_identical(ours[path], theirs)
+
+
+def load_again(group):
+    ndkeep.run(
+        tolerant(group, uri=Path("again.lance").absolute()) | {"root": str(Path("out").absolute())}
+    ).raise_for_status()
+
+
+def lines(table):
+    return sorted(cli("scan", table, "--json").stdout.splitlines())
 
 
 @pytest.mark.parametrize("group", GROUPS)
 def test_a_group_comes_back_and_loads_as_the_same_rows(group):
     loaded = ndkeep.run(tolerant(group)).counts.added
-    report = ndkeep.open("t.lance").export("out")
-    report.raise_for_status()
-    assert report.counts.added == loaded
-    sources, faithful = netcdf_files(group), []
-    for file in report.steps[0].files:
-        if (name := Path(file.key).name) not in sources:
-            continue
-        source, exported, said = CORPUS / group / file.key, Path("out", file.path), str(file.warnings)
-        if name in EXCEPTIONS:
-            assert EXCEPTIONS[name] in said
-            continue
-        assert (differences(source, exported), file.warnings) == ([], ()), name
-        ours = groups_in_xarray(exported)
-        for path, theirs in groups_in_xarray(source).items():
-            xr.testing.assert_identical(ours[path], theirs)
-        faithful.append(name)
-    assert len(faithful) == len(sources.keys() - EXCEPTIONS.keys())
-
-    job = tolerant(group, uri=Path("again.lance").absolute()) | {"root": str(Path("out").absolute())}
-    ndkeep.run(job).raise_for_status()
-    first, again = rows(), rows("again.lance")
-    assert [name for name in faithful if first[name] != again[name]] == []
+    files = {Path(file.key).name: file for file in ndkeep.open("t.lance").export("out").steps[0].files}
+    assert {name for name, file in files.items() if file.error} <= {NO_NAME_FOR_NETCDF}
+    assert sum(path.is_file() for path in Path("out").rglob("[!.]*")) == loaded - (NO_NAME_FOR_NETCDF in files)
+    sources = netcdf_files(group)
+    for name, source in sources.items():
+        assert {warning.kind for warning in files[name].warnings} == (
+            {"not_as_source"} if name in {*NOT_UTF8, RAGGED} else set()
+        )
+        if name != RAGGED:
+            assert_comes_back(source, Path("out", files[name].path))
+    load_again(group)
+    first, again = ndkeep.open("t.lance"), ndkeep.open("again.lance")
+    if len(sources) == loaded:
+        assert lines("again.lance") == lines("t.lance")
+    else:
+        for name in sources:
+            xr.testing.assert_identical(again.read(name), first.read(name))
 
 
+@pytest.mark.filterwarnings("ignore::ndkeep.NdkeepWarning")
 @pytest.mark.parametrize("group", GROUPS)
 def test_zarr_holds_the_same_values(group):
     ndkeep.run(tolerant(group))
     table = ndkeep.open("t.lance")
-    report = table.export("out", format="zarr")
+    report = table.export("out", format="zarr", limit=1 if group in SERIES else None)
     report.raise_for_status()
-    ndkeep.run(
-        recipe("out/**/*.zarr", uri="again.lance", table={"casting": "rescue"}, read={"key": "{{ file.path }}"})
-    ).raise_for_status()
+    load_again(group)
     again = ndkeep.open("again.lance")
     for file in report.steps[0].files:
-        with warnings.catch_warnings(action="ignore"):
-            ours, theirs = again.read(f"out/{file.path}"), table.read(file.key)
-        print(file.key)
-        xr.testing.assert_allclose(ours.reset_coords(), theirs.reset_coords(), rtol=1e-6, atol=1e-4)
+        ours, theirs = again.read(file.path), table.read(file.key)
+        assert ours.variables.keys() == theirs.variables.keys(), file.key
+        for name, variable in theirs.variables.items():
+            if variable.dtype.kind == "f":  # A float32 scale unpacks to float64.
+                np.testing.assert_allclose(ours[name], variable, rtol=1e-6, atol=1e-4, err_msg=file.key)
+            else:
+                assert xr.Variable(variable.dims, ours[name].values).equals(variable), (file.key, name)

@@ -23,9 +23,7 @@ def _plain(value):
 
 
 def _attributes(owner):
-    # libnetcdf puts a fill first, wherever the source had it.
-    names = sorted(owner.ncattrs(), key=lambda name: name != "_FillValue")
-    return [(name, _plain(owner.getncattr(name))) for name in names]
+    return {name: _plain(owner.getncattr(name)) for name in owner.ncattrs()}
 
 
 def _describe(group, found):

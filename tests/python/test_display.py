@@ -67,7 +67,7 @@ def test_a_plan_that_stops_raises(shell):
     cell = "version: 1\ntable: {uri: t.lance}\nsteps: [sync: {files: 'in/*'}]"
     write_profiles(2)
     assert shell.run_cell_magic("ndkeep", "plan", cell).counts.added == 2
-    with pytest.raises(ndkeep.RunError, match="no file") as raised:
+    with pytest.raises(ndkeep.RunError, match="does not exist") as raised:
         shell.run_cell_magic("ndkeep", "plan", cell.replace("in/*", "typo/*"))
     assert "would stop" in raised.value.report._repr_html_()
 

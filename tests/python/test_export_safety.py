@@ -191,7 +191,7 @@ def test_an_answer_spares_sources_and_the_table(target):
     ("options", "words"),
     [
         ({"filter": "1 = 1"}, "`to`"),
-        ({"to": "a.txt", "sql": "SELECT 1"}, "names no format"),
+        ({"to": "a.xyz", "sql": "SELECT 1"}, "names no format"),
         ({"to": "a.csv", "sql": "SELECT 1", "project": ["TEMP"]}, "cannot go with `sql`"),
         ({"to": "out", "format": "parquet"}, "netcdf or zarr"),
         ({"to": "out", "filter": "TEMP >"}, "filter"),

@@ -111,6 +111,8 @@ impl File {
         let path: std::path::PathBuf = path.components().collect();
         let path = CString::new(path.as_os_str().as_bytes()).map_err(|_| Status(NC_EINVAL))?;
         let mut file = Self { root: None, _library: LIBRARY.lock().unwrap_or_else(PoisonError::into_inner) };
+        // libhdf5 cannot close a file on a full disk, and would crash when it tried again as the process ends.
+        unsafe { hdf5_metno_sys::h5::H5dont_atexit() };
         let mut id = 0;
         check(unsafe { nc_create(path.as_ptr(), mode | NC_CLOBBER, &mut id) })?;
         file.root = Some(Group(id));

@@ -21,7 +21,9 @@ _BOUNDS = ["bounds", "climatology"]
 def assemble(outline: Outline, along: str, overlap: Overlap) -> xr.Dataset:
     kinds.inherit_time_units(outline)
     layout = Layout(outline, along)
-    for variable in outline.variables.values():
+    # Bounds come last, because a filter can only name the calendar that they inherit by its owner.
+    bounds = {name for owner in outline.variables.values() for name in kinds.references(outline, owner, _BOUNDS)}
+    for variable in sorted(outline.variables.values(), key=lambda variable: variable.name in bounds):
         kinds.check(outline, variable, along)
     return _Assembly(layout, overlap).cube()
 

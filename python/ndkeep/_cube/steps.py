@@ -16,7 +16,7 @@ from .runs import Runs, counting_within
 @dataclass(frozen=True)
 class Steps:
     count: int
-    runs: Runs  # Of datasets. Several may have the same step.
+    runs: Runs  # Of datasets, in the order of the steps. Several may have the same step.
     prefers_last: bool = False
 
     @classmethod
@@ -82,7 +82,8 @@ def by_coordinate(
     sorting = np.lexsort(places)
     to = np.empty(len(ranks), np.int64)
     to[sorting] = np.concatenate([[0], np.cumsum(np.diff(places[:, sorting]).any(axis=0))])
-    return Steps(int(to.max()) + 1, Runs.of_steps(to, owner, start), prefers_last=overlap == "last")
+    runs = Runs.of_steps(to, owner, start)
+    return Steps(int(to.max()) + 1, runs.where(np.argsort(runs.to)), prefers_last=overlap == "last")
 
 
 def _is_text(values: Any) -> bool:

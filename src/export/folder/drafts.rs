@@ -58,6 +58,8 @@ impl Drafts {
 
     /// Frees the space of a draft, if it is still there.
     pub fn discard(draft: &Path) {
+        // libhdf5 keeps a file open that it has failed to write, so removing alone would free nothing.
+        let _ = File::options().write(true).truncate(true).open(draft);
         let _ = std::fs::remove_file(draft).or_else(|_| std::fs::remove_dir_all(draft));
     }
 }

@@ -122,9 +122,15 @@ fn array_attributes(variable: &Variable, warnings: &mut Vec<Warning>) -> Map<Str
         }
         all.insert(attribute.name, written);
     }
-    // In a char array, NULs are a gap without any attribute.
-    if variable.kind == Type::Char {
-        all.entry(FILL).or_insert(json!(""));
+    // xarray cannot open strings that have a `_FillValue`. In a char array, NULs are a gap without any attribute.
+    if is_text(variable.kind)
+        && let Some(fill) = all.shift_remove(FILL).or((variable.kind == Type::Char).then(|| json!("")))
+    {
+        match all.entry("missing_value").or_insert(fill.clone()) {
+            Value::Array(others) => others.insert(0, fill),
+            other if *other != fill => *other = json!([fill, other]),
+            _ => {}
+        }
     }
     all
 }
