@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from ._errors import NdkeepError, explained
 
@@ -61,24 +62,33 @@ def _when(axes: "Axes", extents: Sequence[Extent]) -> None:
     axes.set(xlabel="time", ylabel="datasets that start")
 
 
+def _usual_pauses(pauses: Any, duration: Any) -> Any:
+    """What the neighbours of each pause let one expect, such as the month between two monthly means."""
+    lengths = pd.Series(pauses / np.timedelta64(1, "us"))
+    before, after = (each.rolling(5, min_periods=3).median().shift() for each in (lengths, lengths[::-1]))
+    usual = np.fmax(before, after.sort_index()).clip(lower=0).to_numpy().astype("timedelta64[us]")
+    for_few = min(pauses.min(), duration) if duration else pauses.min()
+    return np.where(np.isnat(usual), max(for_few, np.timedelta64(0, "us")), usual)
+
+
 def _bars(starts: Any, ends: Any) -> tuple[Any, Any, Any]:
-    """The edges and heights. A bar reaches to the next one, unless the data has a gap there."""
+    """The edges and heights. A bar begins where a dataset does, and reaches to the next bar unless there is a gap."""
     order = np.argsort(starts)
-    starts, reach = starts[order], np.maximum.accumulate(ends[order])
-    distinct, firsts, counts = np.unique(starts, return_index=True, return_counts=True)
-    reach = reach[firsts + counts - 1]
-    pauses = distinct[1:] - reach[:-1]
-    # Within a dataset, only the ends are known. Files of one kind follow each other at about one interval.
-    usual = max(np.median(pauses), np.timedelta64(0, "us")) if len(pauses) else np.timedelta64(1, "D")
-    interval = np.median(np.diff(distinct)) if len(pauses) else usual
-    is_gap = pauses > usual + interval / 2
-    # Only the longest are drawn, since others would be thinner than a line.
-    is_gap &= pauses >= (reach[-1] - distinct[0]) / (10 * _BARS)
-    # Each bar has the same number of starting times, so that regular files give bars of one height.
-    after_gap = np.concatenate([[True], is_gap])
-    since_gap = np.arange(len(distinct)) - np.maximum.accumulate(np.where(after_gap, np.arange(len(distinct)), 0))
-    first = np.flatnonzero(since_gap % -(-len(distinct) // _BARS) == 0)
-    last = np.append(first[1:], len(distinct)) - 1
-    own_end = np.maximum(reach[last] + usual, distinct[last] + interval)
-    right = np.where(np.append(is_gap, True)[last], own_end, distinct[np.minimum(last + 1, len(distinct) - 1)])
-    return distinct[first], right, np.add.reduceat(counts, first)
+    times, firsts, counts = np.unique(starts[order], return_index=True, return_counts=True)
+    reach = np.maximum.accumulate(ends[order])[firsts + counts - 1]
+    if len(times) == 1:
+        return times, np.maximum(reach, times + np.timedelta64(1, "D")), counts
+    intervals, pauses = np.diff(times), times[1:] - reach[:-1]
+    duration, span = np.median(reach - times), times[-1] - times[0]
+    usual_pause = _usual_pauses(pauses, duration)
+    # A gap is clearly longer than that, and wide enough to be seen.
+    is_gap = (pauses > usual_pause + (usual_pause + duration) / 2) & (pauses > span / (10 * _BARS))
+    # A width of whole intervals gives regular files bars of one height.
+    interval = (intervals if is_gap.all() else intervals[~is_gap]).mean()
+    width = interval * int(np.ceil(span / _BARS / interval))
+    slots = (times - times[0] + interval / 2) // width
+    first = np.flatnonzero(np.concatenate([[True], is_gap | (np.diff(slots) > 0)]))
+    last = np.append(first[1:], len(times)) - 1
+    right = np.maximum(reach + np.append(usual_pause, usual_pause[-1]), times + span / (10 * _BARS))[last]
+    right[:-1] = np.where(is_gap[last[:-1]], right[:-1], times[first[1:]])
+    return times[first], right, np.add.reduceat(counts, first)

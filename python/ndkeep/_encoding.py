@@ -99,7 +99,7 @@ def _fills(used_up: Mapping[str, Any], stored: np.dtype[Any]) -> dict[str, Any]:
 
 
 def _may_have_gaps(variable: xr.Variable) -> bool:
-    return variable.dtype.kind not in "iu" and (not variable._in_memory or bool(pd.isna(variable.values).any()))
+    return variable.dtype.kind not in "iu" and (not variable._in_memory or bool(np.any(pd.isna(variable.values))))
 
 
 def _restore_characters(variable: xr.Variable, entry: Entry) -> None:

@@ -50,10 +50,19 @@ def test_arm(group, pattern):
     assert_same(table.to_xarray("time"), combined(parts, "time"))
 
 
-@pytest.mark.parametrize("pattern", ["*Workhorse-ADCP*", "*FV01_NRSROT-1[89]*SBE39*"])
-def test_moorings(pattern):
-    table, parts = load(CORPUS / "imos-moorings", pattern)
+def test_a_moorings_deployments():
+    table, parts = load(CORPUS / "imos-moorings", "*FV01_NRSROT-1[89]*SBE39*")
     assert_same(table.to_xarray("TIME"), combined(parts, "TIME"))
+
+
+def test_current_profilers_with_other_cells_are_refused_or_padded():
+    table, parts = load(CORPUS / "imos-moorings", "*Workhorse-ADCP*")
+    with pytest.raises(ndkeep.NdkeepError, match="HEIGHT_ABOVE_SENSOR has 23 values"):
+        table.to_xarray("TIME")
+    cells = "HEIGHT_ABOVE_SENSOR"
+    by_position = [part[["UCUR"]].assign_coords({cells: np.arange(part.sizes[cells])}) for part in parts]
+    expected = xr.concat(by_position, "TIME", join="outer", coords="different", compat="equals").drop_vars(cells)
+    assert_same(table.to_xarray("TIME", "UCUR", drop_variables=cells), expected)
 
 
 def test_argo():

@@ -13,8 +13,9 @@ from round_trip import differences
 
 import ndkeep
 
-# These come back with a warning: four have bytes that are not UTF-8, and one a ragged attribute.
+# These come back with a warning: five have bytes that are not UTF-8, and one a ragged attribute.
 NOT_UTF8 = {
+    "IMOS_ANMN-AM_GST_20190419T100000Z_NRSMAI_FV01_NRSMAI-CO2-1904-delayed_END-20190531T020000Z_C-20200625T000000Z.nc",
     "nctest_netcdf4_classic.nc",
     "ref_nc_test_netcdf4_4_0.nc",
     "ref_nctest_64bit_offset.nc",

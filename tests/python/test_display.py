@@ -79,17 +79,24 @@ def bars_for(*times):
     [axes] = ndkeep.open("t.lance").plot_coverage().axes
     left, width, height = np.array([(bar.get_x(), bar.get_width(), bar.get_height()) for bar in axes.patches]).T
     assert height.sum() == len(times) and height.min() > 0 and width.min() > 0
-    return np.round(left[1:] - (left + width)[:-1], 3)
+    return np.round(left[1:] - (left + width)[:-1], 3), height
 
 
 @pytest.mark.parametrize(("count", "interval"), [(1, "D"), (12, "MS"), (30, "D"), (100, "MS"), (365, "D")])
 def test_coverage_has_no_gap_between_regular_files(count, interval):
-    assert not bars_for(*([start] for start in pd.date_range("2025-01-01", periods=count, freq=interval))).any()
+    gaps, heights = bars_for(*([start] for start in pd.date_range("2025-01-01", periods=count, freq=interval)))
+    assert not gaps.any() and len(set(heights[:-1])) <= 1
+
+
+def test_coverage_is_higher_where_files_are_denser():
+    times = pd.date_range("2025-01-01", periods=100).union(pd.date_range("2025-02-01", periods=80, freq="6h"))
+    gaps, heights = bars_for(*([time] for time in times))
+    assert not gaps.any() and heights.max() >= 3 * np.median(heights)
 
 
 @pytest.mark.parametrize("lacking", [[], [6], [1, 2, 9]])
 def test_coverage_shows_the_months_that_are_lacking_and_no_others(lacking):
     days = pd.date_range("2025-01-01", "2025-12-31")
-    gaps = bars_for(*(days[days.month == month + 1] for month in range(12) if month not in lacking))
+    gaps, _ = bars_for(*(days[days.month == month + 1] for month in range(12) if month not in lacking))
     assert len(gaps[gaps != 0]) == {0: 0, 1: 1, 3: 2}[len(lacking)]
     assert gaps.sum() == pytest.approx(30 * len(lacking), abs=4)

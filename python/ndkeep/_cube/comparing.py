@@ -25,18 +25,13 @@ def _batches(reader: Reader, count: int) -> Iterator[Integers]:
         first, length = first + length, reader.steps_per_request()
 
 
-def _whole(layout: Layout, variable: Variable, datasets: Integers) -> Reader:
-    runs = Runs.one_after_another(datasets, np.ones_like(datasets))
-    return layout.reader(variable, runs, len(datasets), is_stepped=False)
-
-
 def first_that_differs(layout: Layout, variable: Variable, datasets: Integers) -> int | None:
     """The first of these datasets whose variable is not that of the one that they start with."""
     for dimension in variable.dimensions:
         sizes = variable.sizes(dimension)[datasets]
         if (sizes != sizes[0]).any():
             return int(datasets[(sizes != sizes[0]).argmax()])
-    reader, first = _whole(layout, variable, datasets), None
+    reader, first = layout.whole_reader(variable, datasets), None
     for batch in _batches(reader, len(datasets) if len(datasets) > 1 else 0):
         values = reader.read(batch).reshape(len(batch), -1)
         first = values[:1].copy() if first is None else first
@@ -57,7 +52,7 @@ def check_index(layout: Layout, variable: Variable) -> None:
         what = f"{name} has {sizes[first]} values in {{0}}, and {sizes[other]} in {{1}}"
         raise misfits.misfit(layout.outline, what, (first, other), f"{field}.dim_sizes[1] = {sizes[first]}", *remedies)
     if (differing := first_that_differs(layout, variable, datasets)) is not None:
-        ours, theirs = _whole(layout, variable, np.array([first, differing])).read(np.arange(2))
+        ours, theirs = layout.whole_reader(variable, np.array([first, differing])).read(np.arange(2))
         at = int(_differences(ours, theirs).argmax())
         what = f"the coordinate {name} differs: value {at + 1} is {ours[at]!s} in {{0}}, and {theirs[at]!s} in {{1}}"
         literal = str(ours[at]) if ours.dtype.kind in "iuf" else misfits.text(str(ours[at]))

@@ -11,6 +11,7 @@ from .._to_xarray import warn_of_rounding
 from . import misfits
 from .outline import Kind, Outline, Variable
 
+BOUNDS = ["bounds", "climatology"]
 _SYNONYMS = {"365_day": "noleap", "366_day": "all_leap"} | dict.fromkeys(_model_times.REAL_CALENDARS, "standard")
 
 
@@ -38,7 +39,7 @@ def _is_model_time(kind: Kind) -> bool:
 def inherit_time_units(outline: Outline) -> None:
     """Gives the bounds of model times their coordinate's units, which may differ from dataset to dataset."""
     for owner in [each for each in outline.variables.values() if any(map(_is_model_time, each.kinds))]:
-        for name in references(outline, owner, ["bounds", "climatology"]):
+        for name in references(outline, owner, BOUNDS):
             bounds = outline.variables[name]
             pairs = np.column_stack([bounds.kind_of_dataset, owner.kind_of_dataset])[bounds.has]
             pairs, firsts, positions = np.unique(pairs, axis=0, return_index=True, return_inverse=True)
@@ -63,8 +64,15 @@ def _two_that_differ(variable: Variable, aspect: Callable[[Kind], object]) -> tu
     return next(((known[0], kind) for kind in known if aspect(kind) != aspect(known[0])), None)
 
 
-def check(outline: Outline, variable: Variable, along: str) -> None:
-    """Raises unless the variable means the same in all datasets."""
+def check_all(outline: Outline, along: str) -> None:
+    """Raises unless each variable means the same in all datasets."""
+    # Bounds come last, because a filter can only name the calendar that they inherit by its owner.
+    bounds = {name for owner in outline.variables.values() for name in references(outline, owner, BOUNDS)}
+    for variable in sorted(outline.variables.values(), key=lambda variable: variable.name in bounds):
+        _check(outline, variable, along)
+
+
+def _check(outline: Outline, variable: Variable, along: str) -> None:
     name = variable.name
 
     def refuse(pair: tuple[Kind, Kind], verb: str, aspect: Callable[[Kind], object], filter: str | None) -> Exception:
@@ -73,8 +81,10 @@ def check(outline: Outline, variable: Variable, along: str) -> None:
         return misfits.misfit(outline, what, (pair[0].dataset, pair[1].dataset), filter, *others)
 
     def by_calendar(pair: tuple[Kind, Kind]) -> str | None:
-        calendar = next((kind.attributes["calendar"] for kind in pair if "calendar" in kind.attributes), None)
-        return calendar and misfits.with_attribute(name, "calendar", calendar)
+        # Timestamps are in a sibling column, which a filter does not see.
+        if all("calendar" in kind.attributes for kind in pair):
+            return misfits.with_attribute(variable, "calendar", pair[0].attributes["calendar"])
+        return None
 
     if pair := _two_that_differ(variable, _nature):
         raise refuse(pair, "holds", _nature, by_calendar(pair))
@@ -83,7 +93,7 @@ def check(outline: Outline, variable: Variable, along: str) -> None:
     # Model times are decoded, each with its own units.
     if not has_model_times(variable):
         if pair := _two_that_differ(variable, lambda kind: kind.attributes.get("units") or None):
-            filter = misfits.with_attribute(name, "units", pair[0].attributes["units"])
+            filter = misfits.with_attribute(variable, "units", pair[0].attributes["units"])
             raise refuse(pair, "has the units", lambda kind: repr(kind.attributes["units"]), filter)
         if pair := _two_that_differ(variable, _calendar_of_numbers):
             raise refuse(pair, "has the calendar", _calendar, by_calendar(pair))

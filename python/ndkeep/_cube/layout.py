@@ -27,6 +27,7 @@ class Layout:
         self.longest = {dimension: int(sizes.max()) for dimension, sizes in self.sizes.items()}
         self.is_new = along not in self.sizes
         self.lengths = self._lengths()
+        self.lacks_dimension = (self.lengths == 0) & (self.sizes.get(along, -1) < 0)
         self._known_runs: dict[tuple[int, str | None, bytes], tuple[Runs, Runs]] = {}
 
     def _lengths(self) -> Integers:
@@ -40,15 +41,16 @@ class Layout:
             raise misfits.misfit(self.outline, what, datasets, f"{misfits.field(self.along)} IS NOT NULL")
         return np.where(lengths < 0, self.coordinate.has, lengths).astype(np.int64)
 
-    def is_index(self, variable: Variable) -> bool:
-        return variable.dimensions == (variable.name,)
-
-    def other_sizes(self, variable: Variable) -> dict[str, int]:
-        return {name: self.longest[name] for name in variable.dimensions if name != self.along}
-
-    def reader(self, variable: Variable, runs: Runs, steps: int, *, is_stepped: bool = True) -> Reader:
+    def reader(self, variable: Variable, runs: Runs, steps: int) -> Reader:
         """For `steps` steps, of which these runs of datasets give all or some."""
-        sizes, along = self.other_sizes(variable), self.along if is_stepped else None
+        return self._reader(variable, runs, steps, self.along)
+
+    def whole_reader(self, variable: Variable, datasets: Integers) -> Reader:
+        """With a step for each of these datasets, for a variable without the dimension."""
+        return self._reader(variable, Runs.one_after_another(datasets, np.ones_like(datasets)), len(datasets), None)
+
+    def _reader(self, variable: Variable, runs: Runs, steps: int, along: str | None) -> Reader:
+        sizes = {name: self.longest[name] for name in variable.dimensions if name != self.along}
         is_padded = any((variable.sizes(name)[runs.owner] < size).any() for name, size in sizes.items())
         stored = kinds.value_type(variable, has_gaps=is_padded or bool(runs.length.sum() < steps))
         times = None

@@ -3,7 +3,7 @@
 import re
 
 from .._errors import NdkeepError, explained
-from .outline import Outline
+from .outline import Outline, Variable
 
 
 def field(name: str) -> str:
@@ -15,9 +15,10 @@ def text(value: str) -> str:
     return "'" + value.replace("'", "''") + "'"
 
 
-def with_attribute(variable: str, attribute: str, value: str) -> str:
+def with_attribute(variable: Variable, attribute: str, value: str) -> str:
     """Also keeps the datasets that lack the variable."""
-    return f"{field(variable)} IS NULL OR {field(variable)}.attrs.{attribute} = {text(value)}"
+    condition = f"{field(variable.name)}.attrs.{attribute} = {text(value)}"
+    return condition if variable.has.all() else f"{field(variable.name)} IS NULL OR {condition}"
 
 
 def without(outline: Outline, dataset: int) -> str | None:

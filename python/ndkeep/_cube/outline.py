@@ -61,6 +61,7 @@ class Variable:
             for position, kind in enumerate(data["kinds"])
         ]
         self.dimensions = max((kind.dimensions for kind in self.kinds), key=len)
+        self.is_index = self.dimensions == (name,)
 
     def sizes_in_rows(self, dimension: str | None) -> Integers:
         """-1 where a row lacks the variable, or that lacks the dimension."""
