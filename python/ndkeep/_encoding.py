@@ -15,6 +15,7 @@ Entry = Mapping[str, Any]  # One variable of a record's structure.
 
 IN_STORED_UNITS = {"valid_range", "valid_min", "valid_max", "actual_range", "flag_values", "flag_masks"}
 _TEXT_TYPES = {"char", "bytes", "utf8"}
+_MIXED_CALENDAR = {"standard", "gregorian"}
 _NANOSECONDS = {"days": 86_400 * 10**9, "hours": 3_600 * 10**9, "minutes": 60 * 10**9, "seconds": 10**9}
 _NANOSECONDS |= {"milliseconds": 10**6, "microseconds": 10**3, "nanoseconds": 1}
 
@@ -61,25 +62,32 @@ def _value(kind: str, items: list[str]) -> Any:
 
 def _restore_numbers(variable: xr.Variable, entry: Entry, spellings: Mapping[Any, dict[str, str]]) -> None:
     codec, stored, used_up = entry["codec"]["numbers"], np.dtype(entry["type"]), _used_up(entry)
-    encoding: dict[str, Any] = {"dtype": stored}
+    encoding: dict[str, Any] = {"dtype": stored} | _fills(used_up, stored)
+    has_fill = bool({"_FillValue", "missing_value"} & {*encoding, *variable.attrs})
+    if stored.kind != "f" and not has_fill and _may_have_gaps(variable):
+        # NetCDF's default fill is no value, unless a flag has it. Bytes have none.
+        if stored.itemsize == 1 or "flag_values" in variable.attrs:
+            return
+        encoding["_FillValue"], has_fill = np.array(codec["gap"], f"u{stored.itemsize}").view(stored)[()], True
     if codec.get("is_reinterpreted"):
+        if not has_fill:  # xarray would save the bits without the attribute.
+            return
         encoding["_Unsigned"] = "true" if stored.kind == "i" else "false"
     if packing := codec.get("packing"):
         for name, number in {"scale_factor": packing["scale"], "add_offset": packing["offset"]}.items():
             if name in used_up:
                 encoding[name] = used_up[name] if isinstance(used_up[name], np.floating) else np.float64(number)
     if epoch := codec.get("epoch"):
-        own = _spelling(used_up, **epoch) or spellings.get((epoch["step"], epoch["origin"])) or _plain_spelling(**epoch)
+        own = _spelling(used_up, **epoch) or spellings.get((epoch["step"], epoch["origin"]))
+        # In the mixed calendar, xarray fails to save times of which all are missing.
+        if own is None or (own.get("calendar", "").lower() in _MIXED_CALENDAR and _may_be_all_gaps(variable, has_fill)):
+            own = _plain_spelling(**epoch)
         if own is None:
             return
         encoding |= own
     elif packing or "_Unsigned" in encoding:
         # A reader holds these against the stored values, which saving now gives again.
         variable.attrs |= {name: value for name, value in used_up.items() if name in IN_STORED_UNITS}
-    encoding |= _fills(used_up, stored)
-    has_fill = {"_FillValue", "missing_value"} & {*encoding, *variable.attrs}
-    if stored.kind != "f" and not has_fill and _may_have_gaps(variable):
-        encoding["_FillValue"] = np.array(codec["gap"], f"u{stored.itemsize}").view(stored)[()]
     variable.encoding |= encoding
 
 
@@ -100,6 +108,10 @@ def _fills(used_up: Mapping[str, Any], stored: np.dtype[Any]) -> dict[str, Any]:
 
 def _may_have_gaps(variable: xr.Variable) -> bool:
     return variable.dtype.kind not in "iu" and (not variable._in_memory or bool(np.any(pd.isna(variable.values))))
+
+
+def _may_be_all_gaps(variable: xr.Variable, has_fill: bool) -> bool:
+    return bool(np.all(pd.isna(variable.values))) if variable._in_memory else has_fill
 
 
 def _restore_characters(variable: xr.Variable, entry: Entry) -> None:

@@ -65,9 +65,10 @@ def decoded(name: str, variable: xr.Variable) -> xr.Variable:
     """With the durations and flags that xarray has stored as numbers. What it cannot decode stays as it is."""
     if "_Encoding" in variable.attrs:
         variable.encoding["_Encoding"] = variable.attrs.pop("_Encoding")
-    # A missing flag would become true.
-    has_missing_flags = str(variable.attrs.get("dtype")) == "bool" and variable.dtype.kind == "f"
-    if _model_times.has_time_units(variable) or has_missing_flags or variable.dtype.kind not in "iuf":
+    # A missing flag would become true, now or once it is saved.
+    if str(variable.attrs.get("dtype")) == "bool" and variable.dtype.kind == "f":
+        del variable.attrs["dtype"]
+    if _model_times.has_time_units(variable) or variable.dtype.kind not in "iuf":
         return variable
     try:
         result = xr.conventions.decode_cf_variable(name, variable, mask_and_scale=False, concat_characters=False)

@@ -37,12 +37,18 @@ pub struct Datasets {
 struct Due<'a> {
     file: &'a StoredFile,
     path: String,
+    owner: String,
     origin: String,
     replacing: Replacing,
     warnings: Vec<Warning>,
 }
 
 impl Due<'_> {
+    /// Without a stamp, it is a claim.
+    fn entry(&self, stamp: Option<String>) -> Entry {
+        Entry { owner: self.owner.clone(), origin: stamp.as_ref().map(|_| self.origin.clone()), stamp }
+    }
+
     fn report(&self, outcome: Result<Outcome, Failure>) -> FileReport {
         line(self.file, &self.path, outcome, self.warnings.clone())
     }
@@ -94,7 +100,7 @@ impl Datasets {
         let mut outcome = Ok(());
         if !due.is_empty() {
             for claimed in due.iter().filter(|due| due.replacing != Replacing::OnlyItsEqual) {
-                manifest.files.insert(claimed.path.clone(), Entry::default());
+                manifest.files.insert(claimed.path.clone(), claimed.entry(None));
             }
             manifest.complete = false;
             manifest.write(folder)?;
@@ -144,7 +150,9 @@ impl Datasets {
         manifest.files.retain(|path, _| {
             current.contains(path.as_str()) || judge.folder.stamp(path).is_ok_and(|now| now.is_some())
         });
-        let mut others = manifest.files.keys().filter(|path| !current.contains(path.as_str()));
+        let owner = judge.guard.owner();
+        let is_left = |(path, entry): &(&String, &Entry)| entry.owner == owner && !current.contains(path.as_str());
+        let mut others = manifest.files.iter().filter(is_left).map(|(path, _)| path);
         if let Some(first) = others.next() {
             let count = 1 + others.count();
             let message = format!("{count} file(s) of earlier exports are not chosen now, and stay, such as {first}");
@@ -155,9 +163,21 @@ impl Datasets {
         for (file, paths::Path { path, failure, warning }) in chosen.iter().map(|&at| &files[at]).zip(paths) {
             check_interrupt()?;
             let origin = self.origin_of(file);
-            match failure.map_or_else(|| judge.judge(&path, &origin, manifest.files.get(&path)), Err) {
+            // A table that has moved knows its files by what they were made from.
+            if let Some(same) = manifest.files.get_mut(&path).filter(|entry| entry.origin.as_ref() == Some(&origin)) {
+                same.owner.clone_from(&owner);
+            }
+            let known = manifest.files.get(&path).filter(|entry| entry.owner == owner);
+            match failure.map_or_else(|| judge.judge(&path, &origin, known), Err) {
                 Ok(Verdict::Write(replacing)) => {
-                    due.push(Due { file, path, origin, replacing, warnings: Vec::from_iter(warning) })
+                    due.push(Due {
+                        file,
+                        path,
+                        owner: owner.clone(),
+                        origin,
+                        replacing,
+                        warnings: Vec::from_iter(warning),
+                    });
                 }
                 settled => report.record(line(file, &path, settled.map(|_| Outcome::Unchanged), Vec::new())),
             }
@@ -230,8 +250,7 @@ impl Batch {
             pairs.map(|(due, draft)| Finished { draft, path: &due.path, replacing: due.replacing }).collect();
         for (due, published) in due.iter().zip(folder.publish(&finished)?) {
             if let Ok((_, stamp)) = &published {
-                let entry = Entry { origin: Some(due.origin.clone()), stamp: Some(stamp.clone()) };
-                manifest.files.insert(due.path.clone(), entry);
+                manifest.files.insert(due.path.clone(), due.entry(Some(stamp.clone())));
             }
             report.record(due.report(published.map(|(outcome, _)| outcome)));
         }

@@ -33,6 +33,11 @@ impl<'a> Guard<'a> {
         Self { table: Root::new(&snapshot.store().uri).canonical(), sources, is_listed: permission.is_listed }
     }
 
+    /// What the entries of this table have in a manifest.
+    pub fn owner(&self) -> String {
+        blake3::hash(self.table.as_str().as_bytes()).to_hex()[..16].into()
+    }
+
     /// Whether a location without links in it is the table's, or inside it.
     pub fn is_in_table(&self, location: &str) -> bool {
         location == self.table.as_str() || self.table.relative(location) != location

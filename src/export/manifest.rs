@@ -22,9 +22,11 @@ pub struct Manifest {
     pub files: BTreeMap<String, Entry>,
 }
 
-/// Both parts are `None` while the path is only claimed.
+/// `origin` and `stamp` are `None` while the path is only claimed.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
+    /// A digest of the table's place. Several tables may share a folder, and none replaces another's files.
+    pub owner: String,
     /// A digest of all that the file was made from.
     pub origin: Option<String>,
     /// What [`Folder::stamp`] said when it had been written.

@@ -62,7 +62,7 @@ impl Product<'_> {
         let finished = Finished { draft, path: self.split().1, replacing: Replacing::Anything };
         let (outcome, stamp) = folder.publish(&[finished])?.remove(0).map_err(|failure| self.refusal(failure))?;
         self.record(outcome, report);
-        let entry = Entry { origin: Some(self.origin()), stamp: Some(stamp) };
+        let entry = Entry { owner: String::new(), origin: Some(self.origin()), stamp: Some(stamp) };
         // Without the note, as beside a table that is only readable, the next run just writes the file again.
         let _ = self.snapshot.store().write_checked_side_file(&self.note_name(), serde_json::to_vec(&entry)?);
         Ok(())

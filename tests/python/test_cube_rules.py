@@ -135,6 +135,43 @@ def test_units_must_agree():
     assert "sst has the units 'K' in" in refusal(load(a=grid([0]), b=warm))
 
 
+def test_values_that_are_still_packed_must_be_packed_alike():
+    files = {"a": grid([0]), "b": grid([1])}
+    for scale, dataset in zip([0.5, 0.25], files.values(), strict=True):
+        dataset.sst.encoding = {"dtype": "i2", "scale_factor": scale, "_FillValue": -1}
+    assert "scale_factor = 0.25" in refusal(load({"decode": {"mask_and_scale": False}}, **files))
+
+
+@pytest.mark.parametrize("attribute", ["units", "flag_meanings"])
+def test_a_doubt_about_the_meaning_gives_a_warning(attribute):
+    one, other = {"units": [{"units": "K"}, {}], "flag_meanings": [{attribute: "good bad"}, {attribute: "bad good"}]}[
+        attribute
+    ]
+    table = load(a=grid([0]).assign(v=("time", [0], one)), b=grid([1]).assign(v=("time", [1], other)))
+    with pytest.warns(ndkeep.NdkeepWarning, match=f"a.nc and b.nc do not give v the same {attribute}"):
+        table.to_xarray("time")
+
+
+def test_saving_changes_no_value_where_the_files_had_no_fill():
+    extra = {"packed": ("time", np.array([255], "u1"), {"scale_factor": 0.5}), "on": ("time", [False])}
+    extra |= {
+        "byte": ("time", np.array([-127], "i1")),
+        "unsigned": ("time", np.array([-2], "i1"), {"_Unsigned": "true"}),
+    }
+    table = load(a=grid([0]).assign(extra), b=grid([1]))
+    for dataset in [table.to_xarray("time"), table.to_xarray("time", filter="byte IS NOT NULL"), table.read("a.nc")]:
+        dataset.to_netcdf("saved.nc")
+        assert [dataset[name][0].item() for name in extra] == [127.5, 0, -127, 254]
+        xr.testing.assert_equal(xr.load_dataset("saved.nc"), dataset)
+
+
+def test_saved_bounds_have_the_units_of_their_times():
+    table = load(a=model([1], "days since 2000-01-01", "standard"), b=model([1], "hours since 2001-01-01", "standard"))
+    table.to_xarray("time").to_netcdf("saved.nc")
+    saved = xr.load_dataset("saved.nc", decode_times=False)
+    assert "units" not in saved.bnds.attrs and saved.bnds[:, 0].values.tolist() == saved.time.values.tolist()
+
+
 def model(days, units, calendar):
     attrs = {"units": units, "calendar": calendar, "bounds": "bnds"}
     return xr.Dataset(

@@ -75,6 +75,28 @@ def test_undecoded_rows_come_back_and_the_recipes_attributes_stay_out():
     assert_comes_back("in/a.nc", "out/in/a.nc")
 
 
+@pytest.mark.parametrize("fast_read", "01")
+def test_values_that_were_never_written_come_back_so(fast_read, monkeypatch):
+    monkeypatch.setenv("NDKEEP_FAST_READ", fast_read)
+    with netCDF4.Dataset("in/a.nc", "w") as file:
+        file.createDimension("time", None)
+        file.createVariable("time", "f8", "time")[:] = [1, 2, 3]
+        for name, (kind, fill) in {"f": ("f4", None), "d": ("f8", np.nan), "i": ("i2", None), "j": ("i2", 7)}.items():
+            file.createVariable(name, kind, "time", fill_value=fill)[0] = 1
+        file["i"].missing_value = np.int16(-1)
+    assert export(load()) == {"in/a.nc": []}
+    assert_comes_back("in/a.nc", "out/in/a.nc")
+
+
+def test_times_of_which_all_are_missing_can_be_saved():
+    attrs = {"units": "days since 1950-01-01", "calendar": "gregorian"}
+    write(xr.Dataset({"when": ("n", [np.nan], attrs)}), "in/a.nc")
+    table = load()
+    for dataset in [table.read("a.nc"), table.to_xarray("n", chunks={})]:
+        dataset.to_netcdf("saved.nc")
+        assert xr.load_dataset("saved.nc")["when"].isnull().all()
+
+
 def test_what_a_table_cannot_hold_is_reported():
     write_granule("in/a.nc")
     with netCDF4.Dataset("in/a.nc", "a") as file:

@@ -114,6 +114,18 @@ def test_a_file_that_somebody_has_changed_needs_force(table):
     assert_comes_back("in/01.nc", "out/in/01.nc")
 
 
+def test_another_tables_files_need_force_and_a_moved_table_knows_its_own(table):
+    table.export("out")
+    write(profile(7), "in/01.nc")
+    ndkeep.run(recipe("in/01.nc", uri="other.lance")).raise_for_status()
+    report = ndkeep.open("other.lance").export("out")
+    assert (outcomes(report), report.steps[0].warnings) == ({"01.nc": "in_the_way"}, ())
+    Path("t.lance").rename("moved.lance")
+    assert str(ndkeep.open("moved.lance").export("out").counts) == "3 unchanged"
+    ndkeep.run(recipe(uri="moved.lance", read={"split": {"depth": 2}})).raise_for_status()
+    assert outcomes(ndkeep.open("moved.lance").export("out")) == {"01.nc": "replaced"}
+
+
 def test_a_dataset_that_cannot_be_written_fails_by_itself():
     with ndkeep.append("t.lance") as writer:
         writer.write(profile().assign_attrs(source_file="../escape.nc"))

@@ -1,6 +1,6 @@
 """Checks the datasets, and makes the `xarray.Dataset`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 import numpy as np
 import xarray as xr
@@ -30,6 +30,7 @@ def assemble(outline: Outline, along: str, overlap: Overlap) -> xr.Dataset:
         name: _lazy(each, placing, along) for name, each in outline.variables.items()
     }
     _encoding.restore(variables, {name: each.stored for name, each in outline.variables.items() if each.stored})
+    _share_time_units(variables)
     source_file = "source_file"
     while source_file in variables:
         source_file += "_"
@@ -66,6 +67,14 @@ def _move_time_units(result: xr.Variable, variable: Variable, times: ModelTimes)
     # One file's integers could not count another's times.
     if any(other != units for other, _ in times.spellings):
         result.encoding["dtype"], variable.stored = np.dtype(np.float64), None
+
+
+def _share_time_units(variables: Mapping[Hashable, xr.Variable]) -> None:
+    """CF has bounds in the units of their times. Where the files have no common ones, xarray would choose two."""
+    for times in [each for each in variables.values() if each.dtype.kind == "M" and "units" not in each.encoding]:
+        if (bounds := variables.get(str(times.attrs.get("bounds")))) is not None:
+            for each in (times, bounds):
+                each.encoding = {"units": "seconds since 1970-01-01", "dtype": np.dtype(np.float64)}
 
 
 def _source_files(outline: Outline, placing: Placing) -> NDArray[np.object_]:

@@ -7,11 +7,17 @@ import numpy as np
 import pyarrow as pa
 
 from .. import _flat, _model_times, _references
+from .._errors import warn
 from .._to_xarray import warn_of_rounding
 from . import misfits
 from .outline import Kind, Outline, Variable
 
 BOUNDS = ["bounds", "climatology"]
+_DECODING = ["scale_factor", "add_offset", "_FillValue", "missing_value", "_Unsigned"]
+_DOUBTFUL: dict[str, Callable[[Kind], object]] = {
+    "units": lambda kind: bool(kind.attributes.get("units")),
+    "flag_meanings": lambda kind: kind.attributes.get("flag_meanings", "").split() or None,
+}
 _SYNONYMS = {"365_day": "noleap", "366_day": "all_leap"} | dict.fromkeys(_model_times.REAL_CALENDARS, "standard")
 
 
@@ -29,6 +35,12 @@ def _calendar(kind: Kind) -> str:
 
 def _calendar_of_numbers(kind: Kind) -> str | None:
     return _calendar(kind) if "since" in kind.attributes.get("units", "") else None
+
+
+def _unapplied(kind: Kind) -> str:
+    """The attributes that a reader would need to decode the values."""
+    found = [f"{name} = {kind.attributes[name]}" for name in _DECODING if name in kind.attributes]
+    return ", ".join(found) or "no packing or fill"
 
 
 def _is_model_time(kind: Kind) -> bool:
@@ -97,6 +109,13 @@ def _check(outline: Outline, variable: Variable, along: str) -> None:
             raise refuse(pair, "has the units", lambda kind: repr(kind.attributes["units"]), filter)
         if pair := _two_that_differ(variable, _calendar_of_numbers):
             raise refuse(pair, "has the calendar", _calendar, by_calendar(pair))
+    if pair := _two_that_differ(variable, _unapplied):
+        raise refuse(pair, "is not decoded. It has", _unapplied, None)
+    # These are too often only spelled differently to be an error.
+    for attribute, aspect in _DOUBTFUL.items():
+        if pair := _two_that_differ(variable, aspect):
+            one, other = (outline.labels[kind.dataset] for kind in pair)
+            warn(f"{one} and {other} do not give {name} the same {attribute}, so check that its values can be mixed")
 
 
 def has_model_times(variable: Variable) -> bool:

@@ -63,7 +63,7 @@ pub fn open(target: &Target, only: Option<&str>) -> Result<Box<dyn Folder>> {
 }
 
 pub fn foreign_file() -> Failure {
-    in_the_way("another file is at its place, which no export has left there as it is")
+    in_the_way("another file is at its place, which no export of this table has left there as it is")
         .hint("move that away, export to another folder, or replace it with --force")
 }
 

@@ -19,7 +19,22 @@ use crate::error::Result;
 use crate::table::{Address, Choice, Detail, Query, Scan, Snapshot};
 
 /// The attributes that say what a variable's values mean, and which variables belong to it.
-const MEANINGFUL: [&str; 7] = ["units", "calendar", "dtype", "coordinates", "bounds", "climatology", "grid_mapping"];
+const MEANINGFUL: &[&str] = &[
+    "units",
+    "calendar",
+    "dtype",
+    "coordinates",
+    "bounds",
+    "climatology",
+    "grid_mapping",
+    "flag_meanings",
+    // These are still there if they were not applied.
+    "scale_factor",
+    "add_offset",
+    "_FillValue",
+    "missing_value",
+    "_Unsigned",
+];
 const PORTION_ROWS: usize = 16_384;
 
 /// Lists that have no owner named have an item for each row.

@@ -19,6 +19,8 @@ pub struct Fills {
     pub doubtful: Option<Number>,
     /// How many of the first ones the attributes name.
     pub declared: usize,
+    /// What libnetcdf reads where nothing was written, unless that is the `_FillValue`.
+    pub unwritten: Option<Number>,
 }
 
 /// An attribute's items, if they are all numbers.
@@ -65,7 +67,11 @@ impl Fills {
             let respelled = all.iter().filter_map(|fill| Some(in_other_signedness(fill.whole()?, variable.kind)));
             all.extend(respelled.map(Number::Whole).collect::<Vec<_>>());
         }
-        Self { all, doubtful, declared }
+        let unwritten = match variable.kind {
+            Type::Float32 | Type::Float64 if !declares_fill => Some(Number::Real(NEVER_WRITTEN)),
+            _ => default.map(Number::Whole),
+        };
+        Self { all, doubtful, declared, unwritten }
     }
 }
 

@@ -130,6 +130,14 @@ impl Decoder {
         }
     }
 
+    /// Stored values of a NetCDF file, with what libnetcdf reads where the plugin has null for never written.
+    pub fn with_unwritten(&self, stored: ArrayRef) -> ArrayRef {
+        match self {
+            Self::Numbers(rule, _) if stored.null_count() > 0 => rule.with_unwritten(stored),
+            _ => stored,
+        }
+    }
+
     /// A quick look at whether the codec gives these stored values back. `false` is always a safe answer for numbers
     /// and characters, and strings have no patches.
     pub fn is_surely_undone(&self, stored: &dyn Array, decoded: &dyn Array) -> bool {

@@ -112,6 +112,16 @@ impl Rule {
         declared.iter().copied().chain([otherwise]).find_map(bits).unwrap_or_default()
     }
 
+    /// Puts the default fill in place of nulls, unless the variable has one of its own.
+    pub fn with_unwritten(&self, stored: ArrayRef) -> ArrayRef {
+        let Some(fill) = self.fills.as_ref().and_then(|fills| fills.unwritten) else { return stored };
+        with_number_type!(stored.data_type(), T => {
+            let fill = <T as ArrowPrimitiveType>::Native::exactly(fill).unwrap_or_default();
+            let values = stored.as_primitive::<T>().iter().map(|value| value.unwrap_or(fill));
+            std::sync::Arc::new(PrimitiveArray::<T>::from_iter_values(values))
+        }, _ => stored)
+    }
+
     /// Whether unpacking leaves every stored number far enough from its neighbours to be found again.
     pub fn keeps_numbers_apart(&self) -> bool {
         let Some(Packing { scale, offset, single }) = self.packing else { return true };

@@ -48,6 +48,7 @@ pub struct Extraction<'a> {
     slabs: Slabs,
     limit: u64,
     long_attribute_bytes: u64,
+    is_netcdf: bool,
     /// Whether every variable is read, and no global attribute of the file is overwritten.
     takes_everything: bool,
     pub warnings: Vec<Warning>,
@@ -68,6 +69,7 @@ impl<'a> Extraction<'a> {
         let slabs = Slabs::new(&variables, &shaping.split, shaping.max_dataset_size)?;
         let structure = selector.recorder.structure(undecoded, &description, &variables, &slabs, shaping);
 
+        let is_netcdf = description.notes.iter().any(|(topic, _)| topic == "format");
         let mut attributes = description.attributes;
         drop_repeats(&mut attributes, "", &mut warnings);
         if let Some(own) = dataset::find(&attributes, SOURCE_FILE).cloned() {
@@ -104,6 +106,7 @@ impl<'a> Extraction<'a> {
             slabs,
             limit,
             long_attribute_bytes,
+            is_netcdf,
             takes_everything,
             warnings,
         })
@@ -145,6 +148,7 @@ impl<'a> Extraction<'a> {
                     let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
                     let decoded = Slab { start: &start, count: &count[..planned.dimensions.len()] };
                     let values = planned.decoder.decode(&planned.name, stored.clone(), decoded.len(), &mut warnings)?;
+                    let stored = if self.is_netcdf { planned.decoder.with_unwritten(stored) } else { stored };
                     let patch = patches::entry(position, planned, &stored, &values);
                     let shape = decoded.count.iter().map(|&size| size as u32).collect();
                     Decoded {
