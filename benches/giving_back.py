@@ -11,7 +11,7 @@ import numpy as np
 from measuring import measure, ndkeep, remove, size, summary, write_recipe
 
 LOOP = """import sys, ndkeep
-for number, row in enumerate(ndkeep.open(sys.argv[1]).scan()):
+for number, row in enumerate(ndkeep.open(sys.argv[1]).scan(limit=int(sys.argv[3]))):
     row.to_xarray().to_netcdf(f"{sys.argv[2]}/{number}.nc")"""
 OPEN = """import sys, time, dask.array, xarray as xr, ndkeep
 started = time.perf_counter()
@@ -55,14 +55,17 @@ def export(scratch):
     ours = exports(table := load(arguments.folder, scratch), scratch, runs=3)
     print(f"again    {ndkeep('export', table, scratch / 'out')}")
     (scratch / "loop").mkdir()
-    theirs = measure(sys.executable, "-c", LOOP, table, scratch / "loop")
-    print(f"the loop {theirs}: ndkeep is {theirs.seconds / ours.seconds:.1f} times as fast")
+    # The loop takes minutes, so it gets a tenth of the files.
+    tenth = sum(path.is_file() for path in arguments.folder.rglob("*")) // 10
+    theirs = 10 * measure(sys.executable, "-c", LOOP, table, scratch / "loop", tenth).seconds
+    print(f"the loop {theirs:.0f} s: ndkeep is {theirs / ours.seconds:.0f} times as fast")
 
 
 def split(scratch):
     (folder := scratch / "in").mkdir()
     write_grids(folder / "large.nc", range(1000), 1000, 1000)
-    exports(load(folder, scratch, read={"split": {"time": 10}}), scratch, runs=1)
+    exports(table := load(folder, scratch, read={"split": {"time": 10}}), scratch, runs=1)
+    print(f"mean     {measure(sys.executable, '-c', MEAN, table)}")
 
 
 def cube(scratch):
@@ -79,14 +82,10 @@ def cube(scratch):
     print(f"ndkeep {ours:.3f} s, open_mfdataset {theirs:.1f} s: {theirs / ours:.0f} times as fast")
 
 
-def mean(scratch):
-    print(f"mean {measure(sys.executable, '-c', MEAN, load(arguments.folder, scratch))}")
-
-
-cases = {case.__name__: case for case in [export, split, cube, mean]}
+cases = {case.__name__: case for case in [export, split, cube]}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("case", choices=cases)
-parser.add_argument("folder", type=Path, nargs="?", help="any files for `export`, and daily grids for `mean`")
+parser.add_argument("folder", type=Path, nargs="?", help="the files for `export`")
 arguments = parser.parse_args()
 with tempfile.TemporaryDirectory() as temporary:
     cases[arguments.case](Path(temporary))
