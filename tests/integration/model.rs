@@ -114,6 +114,17 @@ impl Model {
 fn action() -> impl Strategy<Value = Action> {
     let path = || (select(&["in", "in", "fix"][..]), select(&['a', 'b', 'c'][..]), 1..3u8);
     let steps = &["ingest", "sync", "sync", "correct", "correct", "compact", "check,tag", "cleanup"][..];
+    let stages = &[
+        "versions-claimed",
+        "manifests-removed",
+        "files-removed",
+        "export-claimed",
+        "export-row-written",
+        "export-published",
+    ][..];
+    let killed_at = |stage: &'static str| {
+        if stage.starts_with("export") { Action::Export(stage) } else { Action::KillCleanup(stage) }
+    };
     prop_oneof![
         5 => (path(), proptest::option::weighted(0.8, select(&[1, 2, 3, 70_000][..]))).prop_map(|(path, mark)| Action::Put(path, mark)),
         3 => path().prop_map(Action::Remove),
@@ -123,9 +134,8 @@ fn action() -> impl Strategy<Value = Action> {
             any::<Index>().prop_map(Action::Restore),
             any::<Index>().prop_map(Action::Tag),
             select(&['a', 'b', 'c'][..]).prop_map(Action::Delete),
-            select(&["versions-claimed", "manifests-removed", "files-removed"][..]).prop_map(Action::KillCleanup),
+            select(stages).prop_map(killed_at),
             Just(Action::Rebuild),
-            select(&["export-claimed", "export-row-written", "export-published"][..]).prop_map(Action::Export),
             any::<(Index, Index)>().prop_map(|(file, bit)| Action::Flip(file, bit)),
         ],
     ]
