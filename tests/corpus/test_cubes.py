@@ -62,7 +62,8 @@ def test_current_profilers_with_other_cells_are_refused_or_padded():
     cells = "HEIGHT_ABOVE_SENSOR"
     by_position = [part[["UCUR"]].assign_coords({cells: np.arange(part.sizes[cells])}) for part in parts]
     expected = xr.concat(by_position, "TIME", join="outer", coords="different", compat="equals").drop_vars(cells)
-    assert_same(table.to_xarray("TIME", "UCUR", drop_variables=cells), expected)
+    # xarray keeps every scalar coordinate, and a projection only those that its variables name.
+    assert_same(table.to_xarray("TIME", "UCUR", drop_variables=cells), expected.drop_vars("NOMINAL_DEPTH"))
 
 
 def test_argo():
