@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal
 
-from . import _flat, _html, _integers, _job, _references
+from . import _filters, _flat, _html, _integers, _job, _references
 from ._answer import Answer
 from ._errors import UsageError, explained
 from ._process import Place, StrPath, flags
@@ -114,7 +114,7 @@ class Table:
         from ._encoding import restore_row
         from ._to_xarray import join, offsets, without_encoding
 
-        quoted = "'" + source_file.replace("'", "''") + "'"
+        quoted = _filters.text(source_file)
         rows = self._with_coordinates(project, f"__global_attrs__.source_file = {quoted}")
         rows = rows or self._with_coordinates(project, f"__stats__source.key = {quoted}")
         parts = [without_encoding(row) for row in rows]

@@ -77,6 +77,12 @@ def decoded(name: str, variable: xr.Variable) -> xr.Variable:
         return variable
 
 
+def move_coordinates_to_encoding(variable: xr.Variable) -> None:
+    """As in xarray, the attribute has made coordinates, and is written again when the dataset is saved."""
+    if isinstance(variable.attrs.get("coordinates"), str | list):
+        variable.encoding["coordinates"] = " ".join(_references.words(variable.attrs.pop("coordinates")))
+
+
 def _free_names(variables: Mapping[Any, xr.Variable]) -> dict[Hashable, str]:
     """Other names for the scalars that are called as a dimension, which xarray refuses."""
     dimensions = {dimension for variable in variables.values() for dimension in variable.dims}
@@ -110,11 +116,9 @@ def without_encoding(dataset: _flat.Dataset) -> xr.Dataset:
     variables = {name: times[name] if name in times else decoded(name, each) for name, each in stored.items()}
     attrs = attributes(dataset.attrs)
     coordinates = set()
-    # As in xarray, the attribute makes coordinates, and is written again when the dataset is saved.
     for name, variable in variables.items():
-        if isinstance(variable.attrs.get("coordinates"), str | list):
-            coordinates.update(_references.named(name, variable.attrs, ["coordinates"], variables))
-            variable.encoding["coordinates"] = " ".join(_references.words(variable.attrs.pop("coordinates")))
+        coordinates.update(_references.named(name, variable.attrs, ["coordinates"], variables))
+        move_coordinates_to_encoding(variable)
     if isinstance(attrs.get("coordinates"), str | list):
         coordinates.update(_references.named("", attrs, ["coordinates"], variables))
         del attrs["coordinates"]

@@ -7,7 +7,7 @@ import xarray as xr
 from numpy.typing import NDArray
 from xarray.core.indexing import LazilyIndexedArray
 
-from .. import _encoding, _references, _to_xarray
+from .. import _encoding, _to_xarray
 from . import comparing, kinds
 from .array import Array, ModelTimes
 from .backend import Overlap
@@ -55,8 +55,7 @@ def _lazy(variable: Variable, placing: Placing, along: str) -> xr.Variable:
         _move_time_units(result, variable, reader.model_times)
     else:
         result = _to_xarray.decoded(variable.name, result)
-    if isinstance(result.attrs.get("coordinates"), str | list):
-        result.encoding["coordinates"] = " ".join(_references.words(result.attrs.pop("coordinates")))
+    _to_xarray.move_coordinates_to_encoding(result)
     return result.load() if dimensions == [variable.name] else result
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import _filters
 from . import kinds, misfits
 from .array import Reader
 from .layout import Layout
@@ -43,7 +44,7 @@ def first_that_differs(layout: Layout, variable: Variable, datasets: Integers) -
 def check_index(layout: Layout, variable: Variable) -> None:
     """Raises unless every dataset with this dimension has the same coordinate for it."""
     name, sizes = variable.name, layout.sizes[variable.name]
-    datasets, field = np.flatnonzero(variable.has), misfits.field(name)
+    datasets, field = np.flatnonzero(variable.has), _filters.field(name)
     first = int(datasets[0])
     remedies = [f"join along it with concat_dim={name!r}"] if layout.is_new and not layout.coordinate else []
     remedies.append(f"pad by position with drop_variables={name!r}")
@@ -55,7 +56,7 @@ def check_index(layout: Layout, variable: Variable) -> None:
         ours, theirs = layout.whole_reader(variable, np.array([first, differing])).read(np.arange(2))
         at = int(_differences(ours, theirs).argmax())
         what = f"the coordinate {name} differs: value {at + 1} is {ours[at]!s} in {{0}}, and {theirs[at]!s} in {{1}}"
-        literal = str(ours[at]) if ours.dtype.kind in "iuf" else misfits.text(str(ours[at]))
+        literal = str(ours[at]) if ours.dtype.kind in "iuf" else _filters.text(str(ours[at]))
         is_spelled = pd.notna(ours[at]) and ours.dtype.kind != "m" and not kinds.has_model_times(variable)
         filter = f"{field}.values[{at + 1}] = {literal}" if is_spelled else None
         raise misfits.misfit(layout.outline, what, (first, differing), filter, *remedies)

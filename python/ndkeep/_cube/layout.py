@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
+from .. import _filters
 from .._errors import UsageError, explained
 from . import kinds, misfits
 from .array import ModelTimes, Reader
@@ -38,7 +38,7 @@ class Layout:
         if (unordered := (lengths > 0) & ~self.coordinate.has).any():
             what = f"{self.along} has a coordinate in {{0}}, and none in {{1}}"
             datasets = int(self.coordinate.has.argmax()), int(unordered.argmax())
-            raise misfits.misfit(self.outline, what, datasets, f"{misfits.field(self.along)} IS NOT NULL")
+            raise misfits.misfit(self.outline, what, datasets, f"{_filters.field(self.along)} IS NOT NULL")
         return np.where(lengths < 0, self.coordinate.has, lengths).astype(np.int64)
 
     def reader(self, variable: Variable, runs: Runs, steps: int) -> Reader:
@@ -73,8 +73,8 @@ class Layout:
         """One for each row, because a row is read whole."""
         rows = self.outline.rows
         sizes = np.full(len(rows.datasets), -1)
-        for variable in self.outline.variables.values():
-            if self.along in rows.offsets:
+        if self.along in rows.offsets:
+            for variable in self.outline.variables.values():
                 sizes = np.maximum(sizes, variable.sizes_in_rows(self.along))
         in_rows = runs.in_rows(rows, np.ones(len(sizes), bool), rows.offsets_along(self.along), sizes)
         edges = {
@@ -83,4 +83,4 @@ class Layout:
             if name in self.longest
         }
         edges[self.along] = np.concatenate([[0, steps], in_rows.to])
-        return {name: tuple(np.diff(np.sort(pd.unique(each))).tolist()) or (0,) for name, each in edges.items()}
+        return {name: tuple(np.diff(np.unique(each)).tolist()) or (0,) for name, each in edges.items()}

@@ -3,16 +3,8 @@
 import re
 
 from .._errors import NdkeepError, explained
+from .._filters import field, text
 from .outline import Outline, Variable
-
-
-def field(name: str) -> str:
-    """A variable's name as a filter spells it."""
-    return name if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) else "`" + name.replace("`", "``") + "`"
-
-
-def text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"
 
 
 def with_attribute(variable: Variable, attribute: str, value: str) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .. import _filters
 from . import comparing, misfits, steps
 from .array import Reader
 from .backend import Overlap
@@ -67,5 +68,5 @@ class Placing:
         along = self._layout.along
         what = f"{variable.name} differs between {{0}} and {{1}}, which has no {along} to put it at"
         remedy = f"leave it out with drop_variables={variable.name!r}"
-        filter = f"{misfits.field(along)} IS NOT NULL" if self._layout.coordinate else None
+        filter = f"{_filters.field(along)} IS NOT NULL" if self._layout.coordinate else None
         return misfits.misfit(self._layout.outline, what, (other, stepless), filter, remedy)
