@@ -90,6 +90,11 @@ impl std::error::Error for Error {}
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
+        // An error of ours comes back like this from the reading of tiles.
+        let error = match error.downcast::<Self>() {
+            Ok(ours) => return ours,
+            Err(other) => other,
+        };
         let closed = error.kind() == std::io::ErrorKind::BrokenPipe;
         Self::new(if closed { ErrorKind::OutputClosed } else { ErrorKind::Stopped }, error)
     }

@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Mapping
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from . import _flat
@@ -85,18 +86,43 @@ def create(
     *,
     stats: bool = True,
     column_defaults: Mapping[str, str] | None = None,
+    layout: Literal["rows", "tiles"] = "rows",
+    tile_shape: Mapping[str, int] | None = None,
+    tile_threshold: int | None = None,
     storage_options: Mapping[str, object] | None = None,
 ) -> Writer:
-    """A writer for a new table. `column_defaults` takes `compression`: zstd, lz4 or none."""
+    """A writer for a new table. `column_defaults` takes `compression`: zstd, lz4 or none.
+
+    `layout`, `tile_shape` and `tile_threshold` are those of a recipe's `table`.
+    """
     if mode not in ("create", "overwrite"):
         raise UsageError(explained(f"the mode {mode!r} is unknown", 'use "create", "overwrite", or `append`'))
     defaults = dict(column_defaults or {})
     compression = defaults.pop("compression", None)
     if defaults:
         raise UsageError(explained(f"column_defaults has no {next(iter(defaults))!r}", 'it takes "compression"'))
-    return Writer(Place.of(uri, storage_options), flags(mode=mode, no_stats=not stats, compression=compression))
+    if layout not in ("rows", "tiles"):
+        raise UsageError(explained(f"the layout {layout!r} is unknown", 'use "rows" or "tiles"'))
+    if layout == "rows" and (tile_shape or tile_threshold):
+        raise UsageError(explained("tile_shape and tile_threshold are for a table of tiles", 'pass layout="tiles"'))
+    arguments = flags(mode=mode, no_stats=not stats, compression=compression, layout=layout)
+    return Writer(Place.of(uri, storage_options), arguments + _tiling_flags(tile_shape, tile_threshold))
 
 
-def append(uri: StrPath, *, storage_options: Mapping[str, object] | None = None) -> Writer:
-    """A writer that adds to a table. It adds whatever it is given: only recipes know keys."""
-    return Writer(Place.of(uri, storage_options), flags(mode="append"))
+def append(
+    uri: StrPath,
+    *,
+    tile_shape: Mapping[str, int] | None = None,
+    tile_threshold: int | None = None,
+    storage_options: Mapping[str, object] | None = None,
+) -> Writer:
+    """A writer that adds to a table, in its layout. It adds whatever it is given: only recipes know keys."""
+    return Writer(Place.of(uri, storage_options), flags(mode="append") + _tiling_flags(tile_shape, tile_threshold))
+
+
+def _tiling_flags(shape: Mapping[str, int] | None, threshold: int | None) -> list[str]:
+    for number in [*(shape or {}).values(), 1 if threshold is None else threshold]:
+        if not isinstance(number, Integral) or int(number) < 1:
+            raise UsageError(explained(f"{number!r} is no size for tiles", "give a whole number of 1 or more"))
+    spelled = json.dumps({str(name): int(steps) for name, steps in shape.items()}) if shape else None
+    return flags(tile_shape=spelled, tile_threshold=threshold)

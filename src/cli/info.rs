@@ -4,7 +4,7 @@ use std::io::Write;
 
 use clap::Args;
 use ndkeep::error::Result;
-use ndkeep::table::Range;
+use ndkeep::table::{Range, TableFormat};
 use ndkeep_decode::dataset::json::plain;
 use serde_json::json;
 
@@ -49,9 +49,10 @@ impl Info {
         self.json.print(&overview, |out| {
             let size = bytesize::ByteSize(overview.bytes);
             let stats = if overview.stats { "" } else { ", no stats" };
+            let tiles = if overview.layout == TableFormat::Tiles { ", in tiles" } else { "" };
             writeln!(
                 out,
-                "version {}: {} datasets in {} fragments, {size}{stats}",
+                "version {}: {} datasets in {} fragments, {size}{tiles}{stats}",
                 overview.version, overview.datasets, overview.fragments
             )?;
             output::columns(

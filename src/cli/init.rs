@@ -60,6 +60,7 @@ impl Init {
 fn render(survey: &Survey, root: &str) -> String {
     let off_unless = |needed: bool| if needed { "" } else { "# " };
     let rescue = off_unless(survey.has_type_conflicts);
+    let tiles = off_unless(survey.needs_tiles());
     let key = off_unless(survey.has_repeated_names);
     let split = off_unless(survey.split.is_some());
     let list = |texts: &[String]| texts.iter().map(|text| quoted(text)).collect::<Vec<_>>().join(", ");
@@ -76,6 +77,8 @@ root: {root}
 
 table:
   uri: collection.lance
+  # Store grids as compressed tiles, which take less space and are quick to slice.
+  {tiles}layout: tiles
   # Keep a variable whose type differs between files in a second column, where it would fail the file.
   {rescue}casting: rescue
 

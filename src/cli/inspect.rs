@@ -78,7 +78,7 @@ fn write_dataset(dataset: &Dataset, out: &mut Out) -> std::io::Result<()> {
             variable.name(),
             shape.join(", "),
             type_name(variable.values.data_type()),
-            preview(&variable.values, 5)
+            preview(&variable.values, 5)?
         );
         writeln!(out, "{}", printable(&line))?;
         write_attributes(&variable.header.attributes, out)?;

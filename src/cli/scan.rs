@@ -11,7 +11,7 @@ use ndkeep::query::points_of;
 use ndkeep::report::text::printable;
 use ndkeep::table::{self, Detail};
 use ndkeep::workers::protocol;
-use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, find, flat, json};
+use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, Values, find, flat, json};
 
 use super::TableArgument;
 use super::choosing::Choosing;
@@ -131,7 +131,7 @@ fn write_line(dataset: &Dataset, with_values: bool, out: &mut dyn Write) -> Resu
     cells.extend((!sizes.is_empty()).then(|| format!("({})", shorten(&sizes.join(", "), 60))));
     cells.extend((!with_values).then(|| format!("{} variables", dataset.variables.len())));
     for variable in dataset.variables.iter().filter(|_| with_values) {
-        cells.push(format!("{}={}", variable.name(), preview(&variable.values, 3)));
+        cells.push(format!("{}={}", variable.name(), preview(&variable.values, 3)?));
     }
     let attributes = dataset.attributes.iter().filter(|(name, _)| name != SOURCE_FILE);
     cells.push(shorten(
@@ -142,10 +142,11 @@ fn write_line(dataset: &Dataset, with_values: bool, out: &mut dyn Write) -> Resu
 }
 
 /// The first few values.
-pub fn preview(values: &dyn Array, count: usize) -> String {
+pub fn preview(values: &Values, count: usize) -> std::io::Result<String> {
+    let values = &values.first(count + 1)?;
     let text =
         |at| if values.is_null(at) { "null".into() } else { shorten(&json::plain(&json::value(values, at)), 30) };
     let shown: Vec<String> =
         (0..values.len().min(count)).map(text).chain((values.len() > count).then(|| "…".into())).collect();
-    if values.len() == 1 { shown.concat() } else { format!("[{}]", shown.join(", ")) }
+    Ok(if values.len() == 1 { shown.concat() } else { format!("[{}]", shown.join(", ")) })
 }

@@ -1,10 +1,14 @@
 //! The other end of the Python package's writer: takes flat datasets, and answers each with a JSON line.
 
+use std::collections::BTreeMap;
+use std::num::NonZeroU64;
+
 use clap::{Args, ValueEnum};
 use ndkeep::error::Result;
-use ndkeep::table::{Compression, Import, ImportMode, TableOptions};
+use ndkeep::table::{Compression, Import, ImportMode, TableFormat, TableOptions};
 use ndkeep::workers::protocol;
 use ndkeep_decode::dataset::flat::Decoder;
+use ndkeep_decode::tiles::Tiling;
 use serde_json::json;
 
 use super::{TableArgument, output};
@@ -29,6 +33,13 @@ pub struct Write {
     no_stats: bool,
     #[arg(long, default_value = "zstd", value_parser = ndkeep::recipe::compression)]
     compression: Compression,
+    #[arg(long, value_parser = ndkeep::recipe::layout)]
+    layout: Option<TableFormat>,
+    /// A JSON object of dimensions and their steps.
+    #[arg(long, value_parser = |json: &str| serde_json::from_str::<BTreeMap<String, NonZeroU64>>(json))]
+    tile_shape: Option<BTreeMap<String, NonZeroU64>>,
+    #[arg(long)]
+    tile_threshold: Option<NonZeroU64>,
 }
 
 impl Write {
@@ -39,8 +50,14 @@ impl Write {
             Mode::Overwrite => ImportMode::Overwrite,
             Mode::Append => ImportMode::Append,
         };
-        let options = TableOptions { stats: !self.no_stats, compression: self.compression, ..TableOptions::default() };
-        let mut import = Import::begin(self.table.store()?, mode, options)?;
+        let tiling = Tiling {
+            threshold: self.tile_threshold.map_or(Tiling::default().threshold, u64::from),
+            shape: self.tile_shape.into_iter().flatten().map(|(name, steps)| (name, steps.get())).collect(),
+            compression: self.compression,
+        };
+        let (stats, compression, format) = (!self.no_stats, self.compression, self.layout);
+        let options = TableOptions { stats, compression, format, tiling, ..TableOptions::default() };
+        let mut import = Import::begin(self.table.store()?, mode, &options)?;
         let answer = |value| output::print(|out| output::json_line(&value, out));
         answer(json!({}))?;
 

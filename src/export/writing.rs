@@ -95,13 +95,10 @@ impl Writing<'_> {
         let mut survey = Survey::new(structure.as_deref(), file.rows.len() > 1);
         if file.rows.len() > 1 && (structure.is_none() || survey.is_needed_for(first)) {
             let addresses: Vec<Address> = file.rows.iter().map(|row| row.address).collect();
-            let add = |row: Dataset| {
-                survey.add(&row);
-                Ok(())
-            };
+            let add = |row: Dataset| survey.add(&row).map_err(|failure| Error::stopped(failure.message));
             self.scan.for_each_at(&addresses, Detail::Everything, add).map_err(unreadable)?;
         } else {
-            survey.add(first);
+            survey.add(first)?;
         }
         Blueprint::new(first, structure.as_deref(), &survey, self.extent)
     }

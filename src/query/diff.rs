@@ -68,7 +68,7 @@ fn content_digests(
     scan.restrict_to(rows);
     let mut digests = Vec::new();
     scan.for_each_dataset(Detail::Everything, |dataset| {
-        digests.push(ndkeep_decode::dataset::compare::fingerprint(&dataset, &[]));
+        digests.push(ndkeep_decode::dataset::compare::fingerprint(&dataset, &[])?);
         Ok(())
     })?;
     Ok(scan.addresses()?.into_iter().zip(digests).collect())

@@ -60,6 +60,8 @@ pub struct Tally {
     read: AtomicUsize,
     skipped_by_stats: AtomicUsize,
     skipped_otherwise: AtomicUsize,
+    tiles_read: AtomicUsize,
+    tiles_skipped: AtomicUsize,
 }
 
 impl Tally {
@@ -68,6 +70,12 @@ impl Tally {
         self.read.fetch_add(read, Ordering::Relaxed);
         self.skipped_by_stats.fetch_add(rows - after_stats, Ordering::Relaxed);
         self.skipped_otherwise.fetch_add(after_stats - read, Ordering::Relaxed);
+    }
+
+    /// Counts the tiles of a variable in datasets that were read.
+    pub fn add_tiles(&self, read: usize, all: usize) {
+        self.tiles_read.fetch_add(read, Ordering::Relaxed);
+        self.tiles_skipped.fetch_add(all - read, Ordering::Relaxed);
     }
 }
 
@@ -151,13 +159,17 @@ impl ExecutionPlan for ReadExec {
 impl DisplayAs for ReadExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "ReadExec: {}", self.reader)?;
-        let Tally { read, skipped_by_stats, skipped_otherwise } = &*self.tally;
+        let Tally { read, skipped_by_stats, skipped_otherwise, tiles_read, tiles_skipped } = &*self.tally;
         match [read, skipped_by_stats, skipped_otherwise].map(|count| count.load(Ordering::Relaxed)) {
-            [0, 0, 0] => Ok(()),
+            [0, 0, 0] => {}
             [read, by_stats, otherwise] => {
                 let skipped = by_stats + otherwise;
-                write!(f, ", datasets_read={read}, datasets_skipped={skipped} ({by_stats} by their stats)")
+                write!(f, ", datasets_read={read}, datasets_skipped={skipped} ({by_stats} by their stats)")?;
             }
+        }
+        match [tiles_read, tiles_skipped].map(|count| count.load(Ordering::Relaxed)) {
+            [0, 0] => Ok(()),
+            [read, skipped] => write!(f, ", tiles_read={read}, tiles_skipped={skipped}"),
         }
     }
 }

@@ -27,6 +27,8 @@ use Shape::*;
 pub const CASTINGS: &[&str] = &["exact", "safe", "widen", "rescue"];
 /// The words for `table.compression`.
 pub const COMPRESSIONS: &[&str] = &["zstd", "lz4", "none"];
+/// The words for `table.layout`.
+pub const LAYOUTS: &[&str] = &["rows", "tiles"];
 /// The words for a step's `on_error`.
 pub const ON_ERROR: &[&str] = &["skip", "stop"];
 
@@ -48,9 +50,12 @@ pub const RECIPE: &[Key] = &[
 pub const TABLE: &[Key] = &[
     Key("uri", Text, "A path or an object store URI."),
     Key("create", Switch, "Whether a missing table is created. Default: true."),
+    Key("layout", Choice(LAYOUTS), "How large variables are stored. Only --rebuild changes it. Default: rows."),
+    Key("tile_shape", Open, "Dimension to steps per tile, such as {lat: 90, lon: 90}. Default: about 192 by 192."),
+    Key("tile_threshold", Integer, "The fewest values of a variable that is stored in tiles. Default: 16384."),
     Key("max_fields", Integer, "The most leaf fields in the schema. Default: 20000."),
     Key("stats", Switch, "Keep min and max per variable and dataset. Fixed at creation. Default: true."),
-    Key("compression", Choice(COMPRESSIONS), "For new columns. Default: zstd."),
+    Key("compression", Choice(COMPRESSIONS), "For new columns and tiles. Default: zstd."),
     Key("casting", Choice(CASTINGS), "What happens when a variable's type differs from its column's. Default: widen."),
     Key("storage_options", Open, "Settings and credentials for the object store. Never printed or stored."),
 ];
@@ -69,7 +74,7 @@ pub const READ: &[Key] = &[
     Key("split", Open, "Dimension to steps per row, such as {time: 24}."),
     Key("strict", Switch, "Whether a warning fails the file. Default: false."),
     Key("timeout", Quantity, "For one file, or one part of a split file. Default: 10m."),
-    Key("max_dataset_size", Quantity, "Decoded bytes of one row. Default: 1GiB."),
+    Key("max_dataset_size", Quantity, "Decoded bytes of one row, or of one variable in tiles. Default: 1GiB."),
 ];
 
 /// The keys under `read.decode`.

@@ -25,7 +25,7 @@ use yaml::{Located, Node, Position, Value};
 use crate::error::{Error, ErrorKind, Result};
 use crate::sources::{Root, file_list};
 use crate::storage::is_uri;
-use crate::table::{Casting, Compression, TableOptions};
+use crate::table::{Casting, Compression, TableFormat, TableOptions};
 
 const MAX_RECIPE_BYTES: u64 = 1 << 20;
 const MAX_STEPS: usize = 1000;
@@ -171,6 +171,15 @@ fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
     fields.update("stats", &mut options.stats, quantities::switch)?;
     fields.update("compression", &mut options.compression, compression)?;
     fields.update("casting", &mut options.casting, casting)?;
+    options.format = fields.get("layout", layout)?;
+    options.tiling.compression = options.compression;
+    options.tiling.shape = fields.pairs("tile_shape", quantities::positive)?.unwrap_or_default();
+    fields.update("tile_threshold", &mut options.tiling.threshold, quantities::positive)?;
+    if let Some(node) = fields.node("tile_shape").or(fields.node("tile_threshold")).filter(|_| options.format.is_none())
+    {
+        let error = Error::usage("this is for a table of tiles, and `table.layout` is not set");
+        return Err((node.at, error.hint("add `layout: tiles`")));
+    }
     Ok(TableSettings {
         uri: fields
             .get("uri", |text| table_location(text, folder))?
@@ -184,6 +193,11 @@ fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
 /// Parses the name of a compression.
 pub fn compression(text: &str) -> Result<Compression> {
     choice(keys::COMPRESSIONS, &[Compression::Zstd, Compression::Lz4, Compression::None], text)
+}
+
+/// Parses the name of a layout.
+pub fn layout(text: &str) -> Result<TableFormat> {
+    choice(keys::LAYOUTS, &[TableFormat::Rows, TableFormat::Tiles], text)
 }
 
 fn casting(text: &str) -> Result<Casting> {

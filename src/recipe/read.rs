@@ -5,6 +5,7 @@ use std::time::Duration;
 use ndkeep_decode::dataset::{Attribute, Attributes, Item, SOURCE_FILE};
 use ndkeep_decode::extract::shaping::Shaping;
 use ndkeep_decode::failure::{Failure, FailureKind};
+use ndkeep_decode::tiles::Tiling;
 
 use super::fields::{Fields, raw_text, some_text, wrong_shape};
 use super::templates::{FileTemplate, is_template};
@@ -120,6 +121,11 @@ impl Read {
             decode.update("text_encoding", &mut shaping.decode.text_encoding, text_encoding)?;
         }
         Ok(self)
+    }
+
+    /// These options for a table that has this tiling, or none.
+    pub fn with_tiling(&self, tiling: Option<&Tiling>) -> Self {
+        Self { shaping: Shaping { tiling: tiling.cloned(), ..self.shaping.clone() }, ..self.clone() }
     }
 
     /// The key and rank of the file with this stored path.

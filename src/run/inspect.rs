@@ -2,6 +2,7 @@
 
 use ndkeep_decode::dataset::Dataset;
 use ndkeep_decode::failure::Failure;
+use ndkeep_decode::tiles::Tiling;
 use ndkeep_decode::warning::Warning;
 
 use crate::error::{Error, Result};
@@ -33,7 +34,10 @@ impl Inspection {
         pool: &mut Pool,
     ) -> Result<Self> {
         let file = archive.list(&Search { paths: &[location], ..Search::default() })?.files.remove(0);
-        let read = read_options(&file, archive, recipe);
+        // Without a recipe, a file that only a table of tiles would take is still shown.
+        let tiles = Tiling::default();
+        let tiling = recipe.map_or(Some(&tiles), |recipe| recipe.table.options.tiling_for(None));
+        let read = read_options(&file, archive, recipe).with_tiling(tiling);
         let as_error = |failure: Failure| {
             Error::stopped(format!("{shown_name}: {}: {}", failure.kind, failure.message)).hint(failure.hint)
         };

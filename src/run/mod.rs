@@ -88,7 +88,7 @@ pub fn plan(recipe: &Recipe, options: &Options, depth: PlanDepth, progress: &mut
     let outcome = open_table(recipe, options, &mut report).and_then(|mut table| {
         let mut trial = match depth {
             PlanDepth::ListFiles => None,
-            PlanDepth::ReadFiles => Some(Trial::new(&table, recipe.table.options)),
+            PlanDepth::ReadFiles => Some(Trial::new(&table, &recipe.table.options)),
         };
         let outcome = Context::new(recipe, options, &steps, &table, &report).and_then(|context| {
             Session::new(&context, &mut table, &mut pool, progress).preview_steps(&steps, &mut trial, &mut report)
@@ -131,6 +131,9 @@ fn open_table(recipe: &Recipe, options: &Options, report: &mut Report) -> Result
         report.warnings.push(Warning::new(WarningKind::Damaged, mended.to_string()));
     }
     report.version_before = table.version();
+    if !options.rebuild {
+        table.check_format(&recipe.table.options)?;
+    }
     if !recipe.table.create && mended.is_empty() {
         table.snapshot().map_err(|error| error.hint("check the mount, or set `table.create: true`"))?;
     }

@@ -68,7 +68,7 @@ fn swap_if_safe(building: &mut Session, real: &mut Table, old: &Salvage, report:
     let note = context.note("rebuild").with_counts([("removed", lost.len())]);
     if building.table.current.is_none() {
         // No file was stored, so there is no table to swap in yet. Nobody else writes to this one.
-        let mut writer = Writer::afresh(building.table, context.recipe.table.options);
+        let mut writer = Writer::afresh(building.table, &context.recipe.table.options);
         let _ = writer.overwrite(building.table, &note)?;
     }
     stage("before-swap");

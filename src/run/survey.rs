@@ -2,9 +2,12 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use ndkeep_decode::dataset::Dataset;
 use ndkeep_decode::extract::slabs::Split;
 use ndkeep_decode::failure::FailureKind;
+use ndkeep_decode::tiles::Tiling;
 
+use super::load::is_large_grid;
 use crate::error::{Error, Result};
 use crate::recipe::Read;
 use crate::sources::{Archive, Pattern, Search, SourceFile};
@@ -28,9 +31,18 @@ pub struct Survey {
     pub has_type_conflicts: bool,
     /// The `read.split` that the first file which is too large would need.
     pub split: Option<Split>,
+    /// How many of the values that were read are in large grids, and how many are not.
+    grid_values: usize,
+    other_values: usize,
+    has_large_row: bool,
 }
 
 impl Survey {
+    /// Whether the files are mostly grids, or one is too large for a row.
+    pub fn needs_tiles(&self) -> bool {
+        self.grid_values > self.other_values || self.has_large_row
+    }
+
     /// Surveys everything under the archive's root. It fails if nothing there can be read.
     pub fn of(archive: &Archive, pool: &mut Pool) -> Result<Self> {
         let patterns = [Pattern::new(EVERYTHING, &archive.root)?];
@@ -41,7 +53,7 @@ impl Survey {
         }
 
         let mut survey = Self::default();
-        let mut trial = Trial::of_new_table(TableOptions::default());
+        let mut trial = Trial::of_new_table(&TableOptions::default());
         let mut names = HashSet::new();
         let mut other_files = Vec::new();
         for (extension, files) in &by_extension {
@@ -82,15 +94,18 @@ impl Survey {
         trial: &mut Trial,
     ) -> Result<bool> {
         let mut has_data = false;
-        pool.read_files(archive, files, &Read::default(), |job, event| {
+        let read = Read::default().with_tiling(Some(&Tiling::default()));
+        pool.read_files(archive, files, &read, |job, event| {
             match event {
                 Event::Part(part) => {
                     has_data = true;
+                    self.count_values(&part.dataset, read.shaping.max_dataset_size);
                     let fit = trial.add(job, &part.dataset)?;
                     self.has_type_conflicts |= fit.is_err_and(|failure| failure.kind == FailureKind::TypeConflict);
                 }
                 Event::End { ending: Ending::Failed(failure), .. } if failure.kind == FailureKind::TooLarge => {
                     has_data = true;
+                    self.has_large_row |= failure.suggested_split.is_some();
                     if self.split.is_none() {
                         self.split = failure.suggested_split;
                     }
@@ -100,6 +115,16 @@ impl Survey {
             Ok(())
         })?;
         Ok(has_data)
+    }
+
+    fn count_values(&mut self, row: &Dataset, row_limit: u64) {
+        let mut decoded_bytes = 0;
+        for variable in &row.variables {
+            let count = if is_large_grid(variable) { &mut self.grid_values } else { &mut self.other_values };
+            *count += variable.values.len();
+            decoded_bytes += variable.values.len() * variable.values.data_type().primitive_width().unwrap_or(1);
+        }
+        self.has_large_row |= decoded_bytes as u64 > row_limit;
     }
 }
 

@@ -3,7 +3,7 @@
 //!
 //! On the run's side, `files` turns listed files into jobs, `pool` has a thread for each `process`, and `ordered`
 //! puts their results back in order. `output` collects what a worker prints. On the worker's side, `serve` does one
-//! job at a time under the eye of `watchdog`. The two sides speak [`protocol`].
+//! job at a time under the eye of `watchdog`. The two sides speak [`protocol`], and tiles travel through `shards`.
 
 mod files;
 mod ordered;
@@ -12,6 +12,7 @@ mod pool;
 mod process;
 pub mod protocol;
 mod serve;
+mod shards;
 mod watchdog;
 
 pub use pool::{Event, Part, Pool};

@@ -13,6 +13,7 @@ use ndkeep_decode::formats::PluginInfo;
 use super::ordered::Ordered;
 use super::process::Process;
 use super::protocol::{self, Ending, Job, PART_PREFIX_BYTES, Request};
+use super::shards::Spool;
 use crate::error::Result;
 use crate::recipe::Read;
 use crate::sources::{Digest, SourceFile};
@@ -164,27 +165,37 @@ impl Lane<'_> {
         }
         process.send(&Request::Do(job))?;
         for number in 0.. {
+            let mut spool = Spool::default();
+            process.allow(self.timeout);
             let (tag, length) = loop {
-                process.allow(self.timeout);
-                let head = protocol::read_head(&mut process.answers)?;
-                if head.0 != protocol::STILL_DIGESTING {
-                    break head;
+                match protocol::read_head(&mut process.answers)? {
+                    (protocol::STILL_DIGESTING, _) => process.allow(self.timeout),
+                    (protocol::SHARDS, length) => {
+                        if let Err(failure) = spool.add(&protocol::read_payload(&mut process.answers, length)?) {
+                            // It is in the middle of the file, so the next one needs another worker.
+                            process.end();
+                            return Ok(Ending::Failed(failure));
+                        }
+                    }
+                    head => break head,
                 }
             };
             if tag != protocol::PART {
                 return Ok(serde_json::from_slice(&protocol::read_payload(&mut process.answers, length)?)?);
             }
             let waiting_since = Instant::now();
-            self.queue.reserve(index, length);
+            let bytes = length + spool.bytes;
+            self.queue.reserve(index, bytes);
             self.waited += waiting_since.elapsed();
             // Time spent waiting for room is not the file's.
             process.allow(self.timeout);
             let event = protocol::read_payload(&mut process.answers, length).and_then(|payload| {
-                let dataset = process.decoder.decode(&payload.slice(PART_PREFIX_BYTES)).map_err(io::Error::other)?;
+                let dataset =
+                    process.decoder.decode_beside_shards(&payload.slice(PART_PREFIX_BYTES), Some(&spool.finish()))?;
                 let digest = Digest(payload[..32].try_into().expect("32 bytes"));
                 Ok(Event::Part(Part { dataset, digest, number, is_complete: payload[32..PART_PREFIX_BYTES] == [0; 8] }))
             });
-            self.queue.push(index, Ok(event.inspect_err(|_| self.queue.release(length))?), length, false);
+            self.queue.push(index, Ok(event.inspect_err(|_| self.queue.release(bytes))?), bytes, false);
         }
         unreachable!("a file has fewer parts than that")
     }

@@ -147,7 +147,7 @@ impl Process {
     }
 
     /// A process stuck in the kernel, as on a dead mount, outlives its kill, so the wait is bounded.
-    fn end(&mut self) -> Option<std::process::ExitStatus> {
+    pub fn end(&mut self) -> Option<std::process::ExitStatus> {
         let _ = self.child.kill();
         (0..5000).find_map(|_| {
             self.child.try_wait().ok().flatten().or_else(|| {

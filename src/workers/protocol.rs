@@ -20,6 +20,8 @@ pub const PART: u64 = 2;
 pub const PART_PREFIX_BYTES: usize = 40;
 /// Says that a digest is making progress. Its time grows with the whole file, so `timeout` does not count it.
 pub const STILL_DIGESTING: u64 = 3;
+/// The next bytes of the shards of the `PART` that follows.
+pub const SHARDS: u64 = 4;
 
 /// What a run asks of a worker.
 #[derive(Serialize, Deserialize)]

@@ -13,7 +13,7 @@ use ndkeep_decode::failure::{Failure, FailureKind};
 use ndkeep_decode::formats::{FolderStore, Input, Plugins};
 
 use super::protocol::{self, Ending, Job, Request, Task};
-use super::watchdog;
+use super::{shards, watchdog};
 use crate::error::Error;
 use crate::sources::{Digest, Fingerprint, Location, RemoteFolder, Tick};
 use crate::storage::StorageOptions;
@@ -151,14 +151,16 @@ impl Worker<'_> {
         let digest = digest()?;
         for part in 0..extraction.parts() {
             send(self.socket, &mut self.out)?;
-            let dataset = extraction.read(part)?;
+            let mut shards = shards::Sender::new(socket);
+            let dataset = extraction.read(part, &mut shards)?;
+            shards.flush()?;
             if let Some(warning) = extraction.warnings.first().filter(|_| shaping.strict) {
                 return Err(Failure::strict(warning));
             }
             let encoded = protocol::put_frame(protocol::PART, &mut self.out, |out| {
                 out.extend(digest.0);
                 out.extend(u64::from(!extraction.is_complete()).to_ne_bytes());
-                flat::encode(&dataset, out)
+                flat::encode_beside_shards(&dataset, out)
             });
             encoded.inspect_err(|_| self.out.clear()).map_err(|error| Failure::new(FailureKind::Unsupported, error))?;
         }

@@ -4,6 +4,7 @@
 //!
 //! [`formats`] opens a file with a plugin, which describes it as it is stored. [`cf`] plans how each variable is
 //! decoded. [`extract`] applies a recipe's `read` options, and reads the file as one [`dataset`] or as several.
+//! A large variable may stay as it is stored, in [`tiles`].
 //! What decoding uses up is kept in an [`encoding`] record. What goes wrong on the way is a [`failure`] or a [`warning`].
 
 pub mod cf;
@@ -14,4 +15,5 @@ pub mod failure;
 pub mod formats;
 pub mod secrets;
 pub mod spelling;
+pub mod tiles;
 pub mod warning;

@@ -40,6 +40,8 @@ pub enum WarningKind {
     OptionsChanged,
     SplitUnused,
     Tag,
+    TileShapeUnused,
+    TilesWouldSave,
 
     // About a run, or another command.
     Changed,

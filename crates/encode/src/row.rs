@@ -1,7 +1,7 @@
 //! Where the values of one row go in their file, and what they are there.
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use ndkeep_decode::dataset::{Dataset, split_offsets};
+use arrow::array::{AsArray, StringArray};
+use ndkeep_decode::dataset::{Dataset, Values, split_offsets};
 use ndkeep_decode::encoding::patches::{self, Patch};
 use ndkeep_decode::encoding::{Codec, Encoded};
 use ndkeep_decode::failure::{Failure, FailureKind};
@@ -20,7 +20,7 @@ pub struct Piece<'a> {
     pub variable: &'a Variable,
     pub start: Vec<u64>,
     pub count: Vec<u64>,
-    values: &'a ArrayRef,
+    values: &'a Values,
     patch: Patch<'a>,
 }
 
@@ -65,21 +65,29 @@ impl<'a> Piece<'a> {
         Failure::new(FailureKind::Unwritable, message).hint("export without it; `ndkeep sql` gives its values")
     }
 
-    pub fn texts(&self) -> Result<&'a StringArray, Failure> {
-        self.values.as_string_opt().ok_or_else(|| self.unfit())
+    pub fn texts(&self) -> Result<StringArray, Failure> {
+        self.values.whole().map_err(damaged)?.as_string_opt().cloned().ok_or_else(|| self.unfit())
     }
 
     /// The stored numbers or characters.
     pub fn bytes(&self) -> Result<Vec<u8>, Failure> {
-        let Variable { kind, codec, characters, .. } = self.variable;
+        let Variable { kind, codec, characters, position, .. } = self.variable;
+        let width = kind.width().unwrap_or(1);
+        // Without a position, the codec is not that of the source.
+        if position.is_some()
+            && let Some(bytes) = self.values.as_in_file().map_err(damaged)?
+        {
+            return if bytes.len() == width * self.values.len() { Ok(bytes) } else { Err(self.unfit()) };
+        }
         let Encoded { mut bytes, fits } = match codec {
-            Codec::Numbers(codec) => codec.encode(*kind, self.values).map_err(|_| self.unfit())?,
-            Codec::Text(codec) => codec.characters(self.texts()?, characters.as_ref().map_or(1, |own| own.1 as usize)),
+            Codec::Numbers(codec) => {
+                codec.encode(*kind, &self.values.whole().map_err(damaged)?).map_err(|_| self.unfit())?
+            }
+            Codec::Text(codec) => codec.characters(&self.texts()?, characters.as_ref().map_or(1, |own| own.1 as usize)),
         };
         if !fits && self.patch.is_empty() {
             return Err(self.unfit());
         }
-        let width = kind.width().unwrap_or(1);
         self.patch.apply(&mut bytes, width).map_err(damaged)?;
         Ok(bytes)
     }

@@ -6,9 +6,10 @@ use arrow::array::{Array, AsArray};
 use ndkeep_decode::dataset::numbers::{Native, with_number_type};
 use ndkeep_decode::dataset::{Dataset, split_offsets};
 use ndkeep_decode::encoding::{Cut, Structure};
+use ndkeep_decode::failure::Failure;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::plain;
+use crate::{damaged, plain};
 
 /// What the rows of one dataset hold.
 #[derive(Default)]
@@ -43,7 +44,7 @@ impl Survey {
     }
 
     /// Takes in one row.
-    pub fn add(&mut self, row: &Dataset) {
+    pub fn add(&mut self, row: &Dataset) -> Result<(), Failure> {
         for (dimension, offset) in split_offsets(&row.attributes).filter(|(_, offset)| self.is_split || *offset == 0) {
             let mut sizes = row.variables.iter().flat_map(|each| each.header.dimensions.iter().zip(&each.shape));
             let steps = sizes.find(|(name, _)| *name == dimension).map_or(0, |(_, &size)| u64::from(size));
@@ -52,8 +53,12 @@ impl Survey {
             (cut.size, cut.step) = (cut.size.max(offset.saturating_add(steps)), cut.step.max(steps));
         }
         for variable in row.variables.iter().filter(|variable| !self.recorded.contains(variable.name())) {
-            self.seen.entry(variable.name().into()).or_default().add(&variable.values);
+            let seen = self.seen.entry(variable.name().into()).or_default();
+            for piece in variable.values.pieces() {
+                seen.add(&piece.map_err(damaged)?);
+            }
         }
+        Ok(())
     }
 
     pub(crate) fn cuts(&self) -> Vec<Cut> {

@@ -1,8 +1,6 @@
 //! The array that a selection fills, as NumPy takes it: of one width, and with a pattern for what is missing.
 
-use std::ops::Range;
-
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{ArrayRef, AsArray};
 use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use indexmap::IndexSet;
@@ -47,15 +45,10 @@ impl Block {
         Self { kind: kind.clone(), bytes: missing.repeat(length), missing, texts: IndexSet::new() }
     }
 
-    /// Copies from the values of one row.
+    /// Copies from values of one row.
     pub fn fill(&mut self, values: &ArrayRef, axes: &[Axis]) -> Result<()> {
-        // Of a large row, often little is wanted.
-        let last =
-            |axis: &Axis| axis.runs.iter().map(|run| run.from + run.length - 1).max().unwrap_or(0) * axis.row_stride;
-        let first = |axis: &Axis| axis.runs.iter().map(|run| run.from).min().unwrap_or(0) * axis.row_stride;
-        let needed: Range<usize> = axes.iter().map(first).sum()..axes.iter().map(last).sum::<usize>() + 1;
-        let source = self.convert(&values.slice(needed.start, needed.len()))?;
-        copy(&mut self.bytes, 0, &source, 0usize.wrapping_sub(needed.start), axes, self.missing.len());
+        let source = self.convert(values)?;
+        copy(&mut self.bytes, 0, &source, 0, axes, self.missing.len());
         Ok(())
     }
 
@@ -86,7 +79,6 @@ impl Block {
     }
 }
 
-/// `from` wraps below 0 where the source starts after the row's first value.
 fn copy(block: &mut [u8], to: usize, source: &[u8], from: usize, axes: &[Axis], width: usize) {
     let mut put = |to: usize, from: usize, length: usize| {
         block[to * width..][..length * width].copy_from_slice(&source[from * width..][..length * width]);
@@ -94,11 +86,11 @@ fn copy(block: &mut [u8], to: usize, source: &[u8], from: usize, axes: &[Axis], 
     match axes {
         [] => put(to, from, 1),
         [last] if last.row_stride == 1 => {
-            last.runs.iter().for_each(|run| put(to + run.to, from.wrapping_add(run.from), run.length));
+            last.runs.iter().for_each(|run| put(to + run.to, from + run.from, run.length));
         }
         [axis, inner @ ..] => {
             for (run, step) in axis.runs.iter().flat_map(|run| (0..run.length).map(move |step| (run, step))) {
-                let from = from.wrapping_add((run.from + step) * axis.row_stride);
+                let from = from + (run.from + step) * axis.row_stride;
                 copy(block, to + (run.to + step) * axis.block_stride, source, from, inner, width);
             }
         }

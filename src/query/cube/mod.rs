@@ -5,6 +5,7 @@
 
 mod agreement;
 mod block;
+mod excerpt;
 mod outline;
 mod reader;
 

@@ -230,7 +230,7 @@ impl VariableOutline {
         self.has_missing_integers = self.has_missing_integers || has_nulls(scan.snapshot(), name, &unrecorded)?;
         self.has_far_values = has_far_values(scan, name)?;
         let header = Header { name: name.into(), dimensions: Vec::new(), attributes: attributes.finish() };
-        Ok(Variable { header: header.into(), shape: Vec::new(), values: new_empty_array(&DataType::Int8) })
+        Ok(Variable { header: header.into(), shape: Vec::new(), values: new_empty_array(&DataType::Int8).into() })
     }
 }
 
@@ -239,7 +239,9 @@ fn has_nulls(snapshot: &Snapshot, name: &str, rows: &[Address]) -> Result<bool> 
     let mut has_nulls = false;
     for in_fragment in rows.chunk_by(|one, next| one.fragment == next.fragment) {
         scan.for_each_at(in_fragment, Detail::Everything, |row| {
-            has_nulls |= row.variables.iter().any(|variable| variable.values.null_count() > 0);
+            for piece in row.variables.iter().flat_map(|variable| variable.values.pieces()) {
+                has_nulls |= piece?.null_count() > 0;
+            }
             Ok(())
         })?;
         if has_nulls {

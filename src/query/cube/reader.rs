@@ -1,11 +1,17 @@
-//! Reads a box of one variable from many rows. It reads no row that has nothing in the box.
+//! Reads a box of one variable from many rows. It reads no row and no tile that has nothing in the box.
 
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
 use ndkeep_decode::dataset::flat;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
 
 use super::block::{Axis, Block, Run};
-use crate::error::Result;
+use super::excerpt::Excerpt;
+use crate::error::{Error, Result};
+use crate::query::reading::in_parallel;
+use crate::runtime::block_on;
 use crate::table::{Column, Pages, Portion, Shapes, Snapshot};
 
 /// Each keeps a file open.
@@ -39,7 +45,7 @@ pub struct Reader {
 
 struct OpenFragment {
     all_rows: Portion,
-    pages: Pages,
+    pages: Arc<Pages>,
     /// By the column's field.
     shapes: FxHashMap<String, Shapes>,
 }
@@ -49,6 +55,14 @@ struct Source {
     row: usize,
     values: usize,
     axes: Vec<Axis>,
+}
+
+/// Rows of one fragment that are read together.
+struct Batch {
+    all_rows: Portion,
+    pages: Arc<Pages>,
+    column: Column,
+    sources: Vec<Source>,
 }
 
 impl Reader {
@@ -64,13 +78,19 @@ impl Reader {
         let mut wanted: Vec<&Wanted> = selection.rows.iter().collect();
         wanted.sort_by_key(|Wanted(fragment, row, ..)| (*fragment, *row));
         let columns = self.snapshot.columns_of(&selection.variable);
+        let in_context = |error: Error| error.context(&selection.variable);
+        let mut batches = Vec::new();
         for in_fragment in wanted.chunk_by(|one, next| one.0 == next.0) {
             let fragment = self.open(in_fragment[0].0)?;
             for column in &columns {
-                let filled = fragment.fill(&mut block, column, selection, in_fragment);
-                filled.map_err(|error| error.context(&selection.variable))?;
+                batches.extend(fragment.batches(column, selection, in_fragment).map_err(in_context)?);
             }
         }
+        let excerpts = in_parallel(futures::stream::iter(batches).map(Ok), self.snapshot.useful_readers(), Batch::read);
+        let fill = |excerpts: Vec<Excerpt>| {
+            std::future::ready(excerpts.iter().try_for_each(|excerpt| block.fill(&excerpt.values, &excerpt.axes)))
+        };
+        block_on(excerpts.try_for_each(fill)).map_err(in_context)?;
         Ok((block.bytes, block.texts.into_iter().collect()))
     }
 
@@ -80,19 +100,19 @@ impl Reader {
                 self.fragments.clear();
             }
             let all_rows = Portion::of_fragment(&self.snapshot, id)?;
-            self.fragments.insert(id, OpenFragment { all_rows, pages: Pages::default(), shapes: FxHashMap::default() });
+            self.fragments.insert(id, OpenFragment { all_rows, pages: Arc::default(), shapes: FxHashMap::default() });
         }
         Ok(self.fragments.get_mut(&id).expect("just opened"))
     }
 }
 
 impl OpenFragment {
-    fn fill(&mut self, block: &mut Block, column: &Column, selection: &Selection, wanted: &[&Wanted]) -> Result<()> {
+    fn batches(&mut self, column: &Column, selection: &Selection, wanted: &[&Wanted]) -> Result<Vec<Batch>> {
         if !self.shapes.contains_key(&column.field) {
             self.shapes.insert(column.field.clone(), self.all_rows.outline([column], [])?.shapes(column));
         }
         let shapes = &self.shapes[&column.field];
-        let mut batch: Vec<Source> = Vec::new();
+        let mut batches: Vec<Batch> = Vec::new();
         let mut batch_values = 0;
         for wanted in wanted.iter().filter(|wanted| shapes.has(wanted.1 as usize)) {
             let source = selection.source(wanted, shapes);
@@ -100,29 +120,29 @@ impl OpenFragment {
             if source.axes.iter().any(|axis| axis.runs.is_empty()) {
                 continue;
             }
-            if batch_values + source.values > BATCH_VALUES {
-                self.copy(block, column, &std::mem::take(&mut batch))?;
-                batch_values = 0;
-            }
             batch_values += source.values;
-            batch.push(source);
-        }
-        self.copy(block, column, &batch)
-    }
-
-    fn copy(&self, block: &mut Block, column: &Column, batch: &[Source]) -> Result<()> {
-        if batch.is_empty() {
-            return Ok(());
-        }
-        let values = self.all_rows.part(batch.iter().map(|source| source.row)).values(column, &self.pages)?;
-        for (position, source) in batch.iter().enumerate() {
-            let range = values.range_of(position);
-            if range.len() != source.values {
-                return Err(self.all_rows.damage(source.row, &column.name));
+            match batches.last_mut() {
+                Some(batch) if batch_values <= BATCH_VALUES => batch.sources.push(source),
+                _ => {
+                    batch_values = source.values;
+                    let (all_rows, pages) = (self.all_rows.clone(), self.pages.clone());
+                    batches.push(Batch { all_rows, pages, column: column.clone(), sources: vec![source] });
+                }
             }
-            block.fill(&values.array_of(position).slice(range.start, range.len()), &source.axes)?;
         }
-        Ok(())
+        Ok(batches)
+    }
+}
+
+impl Batch {
+    fn read(self) -> Result<Vec<Excerpt>> {
+        let Self { all_rows, pages, column, sources } = self;
+        let values = all_rows.part(sources.iter().map(|source| source.row)).values(&column, &pages)?;
+        let excerpt = |(position, source): (usize, Source)| match values.of_row(position) {
+            row if row.len() == source.values => Excerpt::of(&row, source.axes),
+            _ => Err(all_rows.damage(source.row, &column.name)),
+        };
+        sources.into_iter().enumerate().map(excerpt).collect()
     }
 }
 

@@ -13,6 +13,7 @@ use super::runs::Runs;
 use super::{Content, Points};
 use crate::error::Result;
 use crate::query::columns::{Offsets, fold};
+use crate::query::reading::Tally;
 use crate::table::{Pages, Portion, Values};
 
 /// About how much is read at once. It is little, so that the values are still in the cache when they are used.
@@ -82,11 +83,21 @@ pub struct Block {
     offsets: Offsets,
     /// The most that one point takes, counting each text that it repeats.
     point_bytes: usize,
+    tally: Arc<Tally>,
+}
+
+impl Drop for Block {
+    /// Only now is it known which tiles were needed.
+    fn drop(&mut self) {
+        for (read, all) in self.values.values().flatten().map(Values::count_tiles) {
+            self.tally.add_tiles(read, all);
+        }
+    }
 }
 
 /// Neighbouring points of a block: for each of some datasets, its position and a range of its points.
 ///
-/// Each of the table's columns has the values of all these datasets in one array.
+/// Each of the table's columns has the values of all these datasets in one pool.
 #[derive(Default)]
 pub struct Window {
     pub parts: Vec<(usize, Range<usize>)>,
@@ -95,7 +106,7 @@ pub struct Window {
 
 impl Block {
     /// Reads what these columns need.
-    pub fn read(points: &Arc<Points>, selection: Selection, columns: &[usize]) -> Result<Self> {
+    pub fn read(points: &Arc<Points>, selection: Selection, columns: &[usize], tally: &Arc<Tally>) -> Result<Self> {
         let Selection { portion, pages, grids } = selection;
         let mut values = FxHashMap::default();
         for variable in variables_of(points, columns) {
@@ -125,10 +136,11 @@ impl Block {
                 details.insert(column, detail.read(&outline, portion.len())?);
             }
         }
-        let longest = |values: &Values| values.arrays().iter().map(|array| longest_item(array)).max().unwrap_or(0);
+        let longest = |values: &Values| values.arrays().map(|array| longest_item(array)).max().unwrap_or(0);
         let longest_items = values.values().flatten().map(longest).chain(details.values().map(|all| longest_item(all)));
         let point_bytes = longest_items.map(|bytes| 8 + bytes).sum();
-        Ok(Self { points: points.clone(), grids, values, details, offsets: points.splits.read(&outline)?, point_bytes })
+        let offsets = points.splits.read(&outline)?;
+        Ok(Self { points: points.clone(), grids, values, details, offsets, point_bytes, tally: tally.clone() })
     }
 
     /// Divides the points into windows that are small enough for a batch.
@@ -138,7 +150,7 @@ impl Block {
         std::iter::from_fn(move || {
             let mut window = Window::default();
             while window.points < most_points && dataset < self.grids.len() {
-                if window.parts.first().is_some_and(|(first, _)| !self.share_arrays(*first, dataset)) {
+                if window.parts.first().is_some_and(|(first, _)| !self.share_pools(*first, dataset)) {
                     break;
                 }
                 let all = self.grids[dataset].len();
@@ -151,8 +163,8 @@ impl Block {
         })
     }
 
-    fn share_arrays(&self, dataset: usize, other: usize) -> bool {
-        self.values.values().flatten().all(|values| values.share_array(dataset, other))
+    fn share_pools(&self, dataset: usize, other: usize) -> bool {
+        self.values.values().flatten().all(|values| values.share_pool(dataset, other))
     }
 
     /// One column at the chosen points of a window.
@@ -174,7 +186,7 @@ impl Block {
                 for (dataset, points) in &window.parts {
                     runs.push_repeated(*dataset, points.len());
                 }
-                runs.gather(&self.details[&column], chosen)
+                runs.gather(&self.details[&column].clone().into(), chosen)
             }
         }
     }
@@ -198,7 +210,7 @@ impl Block {
                 }
                 Some(values.range_of(dataset).start)
             };
-            siblings.push(self.runs(window, place).gather(values.array_of(window.parts[0].0), chosen)?);
+            siblings.push(self.runs(window, place).gather(values.pool_of(window.parts[0].0), chosen)?);
         }
         let length = siblings[0].len();
         fold::fold(&self.points.variables[variable].name, siblings, kind, length)

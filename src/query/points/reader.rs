@@ -1,7 +1,8 @@
 //! Reads the points that meet a query's conditions, and as little else as it can.
 //!
 //! A dataset is dropped by the cheapest sign that none of its points can match: by its stats, then by its attributes,
-//! then by variables with few values, such as a position. Only the others have their large variables read.
+//! then by variables with few values, such as a position. Only the others have their large variables read,
+//! and of those in tiles only the tiles with a point that the conditions before have left.
 
 use std::sync::Arc;
 
@@ -59,14 +60,14 @@ impl PointsReader {
     }
 
     /// Drops what datasets it can, and divides the others into blocks.
-    fn plan(&self, all: &Portion, tally: &Tally) -> Result<Vec<Task>> {
+    fn plan(&self, all: &Portion, tally: &Arc<Tally>) -> Result<Vec<Task>> {
         let portion = self.pruner.as_ref().map_or_else(|| Ok(all.clone()), |pruner| all.pruned(pruner))?;
         let after_stats = portion.len();
         let mut open: Vec<usize> = (0..self.conditions.len()).collect();
 
         // This comes before the grids, so that a condition can leave out files whose variables do not broadcast.
         let mut selection = Selection { grids: Grid::single_points(portion.len()), portion, pages: Arc::default() };
-        self.narrow(&mut selection, &mut open, |_, contents| {
+        self.narrow(&mut selection, &mut open, tally, |_, contents| {
             contents.iter().all(|content| matches!(content, Content::Detail(_)))
         })?;
 
@@ -78,7 +79,7 @@ impl PointsReader {
         let mut grids = Grids::of(&self.points, &portion, &outline)?;
         grids.retain(|grid| grid.len() > 0);
         let mut selection = Selection { portion: portion.part(grids.iter().map(|grid| grid.row)), pages, grids };
-        self.narrow(&mut selection, &mut open, |grids, contents| {
+        self.narrow(&mut selection, &mut open, tally, |grids, contents| {
             let needed = grids.iter().map(|grid| product(grid.sizes_for(contents)) as f64).sum::<f64>();
             needed * LEAST_SAVING as f64 <= grids.iter().map(|grid| grid.len() as f64).sum()
         })?;
@@ -94,13 +95,16 @@ impl PointsReader {
     }
 
     /// Tries each open condition that `is_cheap`, on only the dimensions that it depends on. It drops the datasets in
-    /// which the condition is never true, and closes the condition if it is always true in the others.
+    /// which the condition is never true, and closes the condition if it is always true in the others. Otherwise it
+    /// moves to the front, unless it can give an error, so that the others need only the tiles where it is true.
     fn narrow(
         &self,
         selection: &mut Selection,
         open: &mut Vec<usize>,
+        tally: &Arc<Tally>,
         is_cheap: impl Fn(&[Grid], &[&Content]) -> bool,
     ) -> Result<()> {
+        let mut harmless = Vec::new();
         for position in open.clone() {
             let condition = &self.conditions[position];
             let contents: Vec<&Content> = condition.columns.iter().map(|&at| &self.points.contents[at]).collect();
@@ -114,20 +118,23 @@ impl PointsReader {
             };
             let grids = selection.grids.iter().map(narrowed).collect();
             let trial = Selection { portion: selection.portion.clone(), pages: selection.pages.clone(), grids };
-            let outcomes = self.try_out(condition, trial)?;
+            let outcomes = self.try_out(condition, trial, tally)?;
             selection.retain(&outcomes.iter().map(|outcome| outcome.may_hold).collect::<Vec<_>>());
             if outcomes.iter().all(|outcome| !(outcome.may_hold && outcome.may_fail)) {
                 open.retain(|&other| other != position);
+            } else if outcomes.iter().all(|outcome| !outcome.has_error) {
+                harmless.push(position);
             }
         }
+        open.sort_by_key(|position| !harmless.contains(position));
         Ok(())
     }
 
-    fn try_out(&self, condition: &Condition, selection: Selection) -> Result<Vec<Outcome>> {
+    fn try_out(&self, condition: &Condition, selection: Selection, tally: &Arc<Tally>) -> Result<Vec<Outcome>> {
         let mut all = Vec::with_capacity(selection.grids.len());
         for part in selection.divide(&self.points, &condition.columns) {
             let mut outcomes = vec![Outcome::default(); part.grids.len()];
-            let block = Arc::new(Block::read(&self.points, part, &condition.columns)?);
+            let block = Arc::new(Block::read(&self.points, part, &condition.columns, tally)?);
             for window in block.clone().windows() {
                 // It may fail at a point that another condition rules out. If not, it will fail again.
                 let result = condition.evaluate(&block, &window, None).ok();
@@ -138,6 +145,7 @@ impl PointsReader {
                         .map(|result| result.inner().count_set_bits_offset(result.offset() + start, points.len()));
                     outcomes[*dataset].may_hold |= holds != Some(0);
                     outcomes[*dataset].may_fail |= holds != Some(points.len());
+                    outcomes[*dataset].has_error |= holds.is_none();
                     start += points.len();
                 }
             }
@@ -177,6 +185,7 @@ impl PointsReader {
 struct Outcome {
     may_hold: bool,
     may_fail: bool,
+    has_error: bool,
 }
 
 /// Puts the bits of `result` at the places that are set in `mask`.
@@ -199,13 +208,14 @@ impl Reader for PointsReader {
         at_once: usize,
         tally: Arc<Tally>,
     ) -> BoxStream<'static, Result<RecordBatch>> {
-        let reader = self.clone();
-        let plans = in_parallel(stream::iter(portions).map(Ok), at_once, move |portion| reader.plan(&portion, &tally));
+        let (reader, counting) = (self.clone(), tally.clone());
+        let plans =
+            in_parallel(stream::iter(portions).map(Ok), at_once, move |portion| reader.plan(&portion, &counting));
         let tasks = plans.map_ok(|tasks| stream::iter(tasks).map(Ok)).try_flatten();
 
         let reader = self.clone();
         let blocks = in_parallel(tasks, at_once, move |(selection, open): Task| {
-            Ok((Arc::new(Block::read(&reader.points, selection, &reader.columns_for(&open))?), open))
+            Ok((Arc::new(Block::read(&reader.points, selection, &reader.columns_for(&open), &tally)?), open))
         });
 
         let batches = blocks.map_ok(move |(block, open)| {

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, BooleanBufferBuilder, PrimitiveArray, new_null_array};
+use arrow::array::{ArrayRef, BooleanBufferBuilder, PrimitiveArray};
 use arrow::compute::FilterPredicate;
 use arrow::datatypes::{ArrowNativeType, ArrowPrimitiveType, Int64Type, UInt32Type, UInt64Type};
 
 use crate::error::Result;
+use crate::table::Pool;
 
 /// Neighbouring points whose positions lie `step` apart.
 struct Run {
@@ -75,16 +76,16 @@ impl Runs {
     }
 
     /// The value at each of the chosen points.
-    pub fn gather(&self, values: &dyn Array, chosen: Option<&FilterPredicate>) -> Result<ArrayRef> {
+    pub fn gather(&self, values: &Pool, chosen: Option<&FilterPredicate>) -> Result<ArrayRef> {
         let positions = match self.runs[..] {
             [Run { start: None, .. }] => {
-                return Ok(new_null_array(values.data_type(), chosen.map_or(self.points, FilterPredicate::count)));
+                return Ok(values.nulls(chosen.map_or(self.points, FilterPredicate::count)));
             }
-            [Run { start: Some(start), step: 1, length }] => return choose(values.slice(start, length), chosen),
-            _ if u32::try_from(values.len()).is_ok() => self.positions::<UInt32Type>(),
+            [Run { start: Some(start), step: 1, length }] => return values.slice(start..start + length, chosen),
+            _ if values.is_short() => self.positions::<UInt32Type>(),
             _ => self.positions::<UInt64Type>(),
         };
-        Ok(arrow::compute::take(values, &choose(positions, chosen)?, None)?)
+        values.take(&choose(positions, chosen)?)
     }
 
     /// The position of each of the chosen points, as a column of indices.

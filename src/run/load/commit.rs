@@ -19,7 +19,7 @@ use crate::table::{Address, Attempt, FitResult, Ledger, Origin, Refit, Table, Wr
 
 /// Executes a round.
 pub fn read_and_commit(round: &Round, loading: &mut Loading, session: &mut Session) -> Result<()> {
-    let writer = Writer::new(session.table, loading.context.recipe.table.options);
+    let writer = Writer::new(session.table, &loading.context.recipe.table.options);
     let mut committer = Committer { table: session.table, ledger: &mut session.ledger, writer };
     read_round(round, loading, session.pool, session.progress, &mut committer)
 }
@@ -47,7 +47,7 @@ impl Receiver for Committer<'_> {
         let mut batch = Batch { loading, writer: &mut self.writer, files, verdicts: FxHashMap::default() };
         self.table.retrying(|table| batch.try_commit(table, self.ledger))?;
         batch.report_committed();
-        self.writer = Writer::new(self.table, loading.context.recipe.table.options);
+        self.writer = Writer::new(self.table, &loading.context.recipe.table.options);
         Ok(())
     }
 }

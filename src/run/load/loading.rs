@@ -3,8 +3,10 @@
 use std::sync::Arc;
 
 use ndkeep_decode::failure::Failure;
+use ndkeep_decode::tiles::Tiling;
 use ndkeep_decode::warning::{Warning, WarningKind};
 
+use super::grids::GridWatch;
 use super::policy;
 use super::policy::{Candidate, OwnFile, Verdict};
 use super::splits::SplitWatch;
@@ -15,7 +17,7 @@ use crate::run::listing::inventory::ListedFile;
 use crate::run::listing::whereabouts::Whereabouts;
 use crate::run::session::{Context, Session};
 use crate::sources::Digest;
-use crate::table::{Ledger, Source};
+use crate::table::{Ledger, Snapshot, Source};
 
 /// A loading step at work. A file is known by its position in `files`.
 pub struct Loading<'a> {
@@ -27,7 +29,10 @@ pub struct Loading<'a> {
     /// Each file's digest, once it is known.
     pub digests: Vec<Option<Digest>>,
     pub report: StepReport,
+    /// How the workers tile large variables, if the table has tiles.
+    pub tiling: Option<&'a Tiling>,
     pub splits: SplitWatch<'a>,
+    pub grids: GridWatch<'a>,
     outcomes: Vec<Option<Outcome>>,
     /// The failed file that comes first by path.
     first_failure: Option<usize>,
@@ -37,7 +42,8 @@ pub struct Loading<'a> {
 
 impl<'a> Loading<'a> {
     /// Starts with every listed file open.
-    pub fn new(context: &'a Context<'a>, step: &'a Step, load: &'a Load) -> Self {
+    pub fn new(context: &'a Context<'a>, step: &'a Step, load: &'a Load, table: Option<&Snapshot>) -> Self {
+        let tiling = context.recipe.table.options.tiling_for(table);
         let listed = context.sources.inventory.of(step);
         let mut report = StepReport::new(&step.name, step.kind());
         report.warnings = listed.warnings.clone();
@@ -48,7 +54,9 @@ impl<'a> Loading<'a> {
             files: &listed.files,
             digests: vec![None; listed.files.len()],
             report,
+            tiling,
             splits: SplitWatch::new(load),
+            grids: GridWatch::new(tiling),
             outcomes: vec![None; listed.files.len()],
             first_failure: None,
             read_options: load.read.digest().into(),
@@ -219,6 +227,7 @@ impl<'a> Loading<'a> {
     /// Leaves the digests to the session for the steps that follow, and gives the step's report.
     pub fn finish(mut self, session: &mut Session) -> StepReport {
         self.report.warnings.extend(self.splits.warnings(session.table.current.as_ref()));
+        self.report.warnings.extend(self.grids.warnings());
         session.digests.set(self.step, self.digests);
         self.report
     }

@@ -14,6 +14,7 @@
 
 mod commit;
 mod digests;
+mod grids;
 mod loading;
 mod policy;
 mod preview;
@@ -22,6 +23,7 @@ mod removal;
 mod rounds;
 mod splits;
 
+pub use grids::is_large_grid;
 use loading::Loading;
 use removal::Removal;
 use rounds::{Round, Rounds};
@@ -52,7 +54,7 @@ impl<'a> LoadPlan<'a> {
             context.sources.learn_moves(&session.ledger, &session.digests);
         }
         let removal = (load.policy == Policy::Sync).then(|| Removal::new(context, step, load, &session.ledger));
-        let mut loading = Loading::new(context, step, load);
+        let mut loading = Loading::new(context, step, load, session.table.current.as_ref());
         let open_files = loading.admit_files(&session.ledger);
         let rounds = Rounds::new(&loading, open_files);
         Ok(Self { loading, rounds, removal })

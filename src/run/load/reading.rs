@@ -41,10 +41,10 @@ pub fn read_round(
 ) -> Result<()> {
     let sources: Vec<&SourceFile> = round.iter().map(|chosen| &loading.files[chosen.file].file).collect();
     let archive = &loading.context.sources.archive;
-    let load = loading.load;
+    let read = loading.load.read.with_tiling(loading.tiling);
     with_progress(progress, &loading.step.name, Activity::Reading, round.len(), |progress| {
         let mut reading = Reading { loading, receiver, batch: Vec::new(), warnings: Vec::new(), misfit: None };
-        pool.read_files(archive, &sources, &load.read, |job, event| match event {
+        pool.read_files(archive, &sources, &read, |job, event| match event {
             Event::Part(part) => reading.take_part(round[job].file, part),
             Event::End { ending, time } => {
                 progress.advance();
@@ -72,6 +72,7 @@ impl Reading<'_, '_> {
             return Ok(());
         }
         self.loading.splits.note(&part.dataset);
+        self.loading.grids.note(&part.dataset);
         let source = self.loading.source_details(file, part.digest, Some(part.is_complete));
         let origin = Origin { key: self.loading.key(file).into(), source, part: part.number };
         let fit = self.receiver.add_row(file, part.dataset, origin)?;

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use ndkeep_decode::dataset::compare::fingerprint;
 use ndkeep_decode::failure::Failure;
+use ndkeep_decode::tiles::Tiling;
 
 use crate::error::Result;
 use crate::recipe::Recipe;
@@ -12,7 +13,7 @@ use crate::run::listing::inventory::ListedFile;
 use crate::run::listing::whereabouts::TakenFile;
 use crate::run::progress::{Activity, Progress, with_progress};
 use crate::sources::{Archive, SourceFile};
-use crate::table::{Detail, Entry, Ledger, Problem, Query, Scan, Snapshot};
+use crate::table::{Detail, Entry, Ledger, Problem, Query, Scan, Snapshot, TableFormat};
 use crate::workers::{Ending, Event, Pool};
 
 /// A stored dataset, and the listed file to hold it against.
@@ -120,7 +121,9 @@ fn compare_within_step<'a>(
     pool: &mut Pool,
     mut each: impl FnMut(&Pair<'a>, Likeness),
 ) -> Result<()> {
-    let read = &pairs[0].taken.load.read;
+    // The shape of the tiles makes no difference here, but only tiles let the largest files be read.
+    let tiling = (snapshot.format() == TableFormat::Tiles).then(Tiling::default);
+    let read = &pairs[0].taken.load.read.with_tiling(tiling.as_ref());
     // Attributes that the recipe adds may hold the date of the run, so they are left out on both sides.
     let ignored = read.attribute_names();
     let mut scan = Scan::new(snapshot, &Query::default())?;
@@ -129,7 +132,7 @@ fn compare_within_step<'a>(
     let mut stored_rows = HashMap::new();
     scan.for_each_dataset(Detail::Everything, |dataset| {
         let address = addresses.next().expect("the same rows in the same order");
-        stored_rows.insert(address, fingerprint(&dataset, &ignored));
+        stored_rows.insert(address, fingerprint(&dataset, &ignored)?);
         Ok(())
     })?;
 
@@ -139,7 +142,7 @@ fn compare_within_step<'a>(
     pool.read_files(archive, &files, read, |job, event| {
         let ending = match event {
             Event::Part(part) => {
-                parts.push(fingerprint(&part.dataset, &ignored));
+                parts.push(fingerprint(&part.dataset, &ignored)?);
                 is_complete = part.is_complete;
                 return Ok(());
             }

@@ -90,7 +90,7 @@ pub fn repair_newest(
         compare_pairs(&sound, snapshot, &sources.archive, pool, progress, plan_sound)?;
     }
 
-    let mut writer = Writer::new(&table, recipe.table.options);
+    let mut writer = Writer::new(&table, &recipe.table.options);
     repair.read_files(&mut writer, pool, progress)?;
     repair.commit(&mut writer, &mut table)?;
     Ok(repair.into_result(&mended, sound.len()))
@@ -262,7 +262,7 @@ impl<'a> Repair<'a> {
         pool: &mut Pool,
         progress: &mut dyn Progress,
     ) -> Result<()> {
-        let read = &rereads[0].taken.load.read;
+        let read = &rereads[0].taken.load.read.with_tiling(writer.tiling());
         let read_options: Arc<str> = read.digest().into();
         let files: Vec<&SourceFile> = rereads.iter().map(|reread| &reread.taken.file.file).collect();
         let mut misfit: Option<Failure> = None;

@@ -87,7 +87,7 @@ fn covers(kind: &DataType, (least, greatest): Span) -> bool {
 }
 
 /// Whether one type holds every value of another.
-fn contains(wide: &DataType, narrow: &DataType) -> bool {
+pub fn contains(wide: &DataType, narrow: &DataType) -> bool {
     wide == narrow || (wide, narrow) == (&Float64, &Float32) || type_span(narrow).is_some_and(|span| covers(wide, span))
 }
 

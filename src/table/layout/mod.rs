@@ -13,13 +13,14 @@ pub mod records;
 pub mod schema;
 pub mod source;
 pub mod stats;
+pub mod tiles;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
 use names::{ATTRS, DIM_NAMES, DIM_SIZES, GLOBALS, VALUES};
-use options::Compression;
+use options::{Compression, TableFormat};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Error, Result};
@@ -30,7 +31,7 @@ pub const REPAIR_HINT: &str = "`ndkeep verify TABLE --recipe RECIPE --repair` re
 const LAYOUT_KEY: &str = "lance_nd:format";
 const STATS_KEY: &str = "lance_nd:stats";
 const OUR_KEY: &str = "ndkeep:format";
-const KNOWN_NUMBERS: [(&str, &str); 3] = [(LAYOUT_KEY, "1"), (STATS_KEY, "2"), (OUR_KEY, "1")];
+const STATS_NUMBER: &str = "2";
 
 /// Fields in order, found by real name. A name has several when it has siblings.
 #[derive(Clone, Debug)]
@@ -96,6 +97,7 @@ pub struct Layout {
     pub globals: AttributeFields,
     /// Whether new columns get stats.
     pub stats: bool,
+    pub format: TableFormat,
 }
 
 /// The fields of a struct type, and none for any other.
@@ -122,8 +124,9 @@ pub fn check_kind(metadata: &HashMap<String, String>) -> Result<()> {
         return Err(Error::stopped(format!("it is a Lance table of another kind: its schema has no `{LAYOUT_KEY}`"))
             .hint("name a table that ndkeep or lance-nd made, or a new place"));
     }
-    for (key, known) in KNOWN_NUMBERS {
-        if let Some(found) = metadata.get(key).filter(|found| *found != known) {
+    for (key, known) in schema_metadata(format_of(metadata), true) {
+        if let Some(found) = metadata.get(&key).filter(|found| **found != known) {
+            let known = if key == STATS_KEY { STATS_NUMBER } else { "1, and 2 in a table of its own tiles" };
             let message = format!("it has `{key}` = {found}, and this ndkeep knows only {known}");
             return Err(Error::stopped(message).hint("upgrade ndkeep"));
         }
@@ -131,16 +134,30 @@ pub fn check_kind(metadata: &HashMap<String, String>) -> Result<()> {
     Ok(())
 }
 
-/// The format numbers that a schema of ours carries.
-pub fn schema_metadata(stats: bool) -> HashMap<String, String> {
-    let numbers = KNOWN_NUMBERS.iter().filter(|(key, _)| stats || *key != STATS_KEY);
-    numbers.map(|(key, number)| (key.to_string(), number.to_string())).collect()
+fn format_number(format: TableFormat) -> &'static str {
+    match format {
+        TableFormat::Rows => "1",
+        TableFormat::Tiles => "2",
+    }
+}
+
+fn format_of(metadata: &HashMap<String, String>) -> TableFormat {
+    let says_tiles = |key| metadata.get(key).is_some_and(|number| number == format_number(TableFormat::Tiles));
+    if says_tiles(LAYOUT_KEY) && says_tiles(OUR_KEY) { TableFormat::Tiles } else { TableFormat::Rows }
+}
+
+/// The format numbers that a schema of ours carries. Tiles change lance-nd's too, as its readers would see no values.
+pub fn schema_metadata(format: TableFormat, stats: bool) -> HashMap<String, String> {
+    let numbers = [(LAYOUT_KEY, format_number(format)), (OUR_KEY, format_number(format))].into_iter();
+    let numbers = numbers.chain(stats.then_some((STATS_KEY, STATS_NUMBER)));
+    numbers.map(|(key, number)| (key.into(), number.into())).collect()
 }
 
 impl Layout {
     /// Reads the layout of a schema, and refuses a column that is not part of one.
     pub fn of(schema: &Schema) -> Result<Self> {
-        let mut layout = Self { stats: schema.metadata().contains_key(STATS_KEY), ..Self::default() };
+        let (stats, format) = (schema.metadata().contains_key(STATS_KEY), format_of(schema.metadata()));
+        let mut layout = Self { stats, format, ..Self::default() };
         let by_name: FxHashMap<&str, &FieldRef> = schema.fields().iter().map(|f| (f.name().as_str(), f)).collect();
         layout.globals = attribute_fields(by_name.get(GLOBALS).copied());
         for field in schema.fields().iter().filter(|field| names::is_variable(field.name())) {
@@ -164,6 +181,11 @@ impl Layout {
             layout.columns.push(names::real(field), column);
         }
         Ok(layout)
+    }
+
+    /// The format numbers of its schema.
+    pub fn metadata(&self) -> HashMap<String, String> {
+        schema_metadata(self.format, self.stats)
     }
 
     /// The real names of the variables, each once.

@@ -10,6 +10,9 @@ pub const HIDDEN: &str = "__stats__";
 pub const SOURCE: &str = "__stats__source";
 /// The column of the encoding records.
 pub const ENCODING: &str = "__stats__encoding";
+/// With a column's name after them, the columns of its shards and of their descriptions.
+const SHARDS: &str = "__stats__tiles:";
+const DESCRIPTIONS: &str = "__stats__zarr:";
 // The children of a variable's column.
 pub const VALUES: &str = "values";
 pub const DIM_NAMES: &str = "dim_names";
@@ -49,6 +52,21 @@ pub fn of_stats(column: &str) -> String {
     format!("{HIDDEN}:{column}")
 }
 
+/// The names of the hidden columns with the descriptions and the shards of a column's tiles.
+pub fn of_tiles(column: &str) -> [String; 2] {
+    [DESCRIPTIONS, SHARDS].map(|prefix| format!("{prefix}{column}"))
+}
+
+/// The column whose tiles a hidden column belongs to, if it is one of those two.
+pub fn owner_of_tiles(hidden: &str) -> Option<&str> {
+    hidden.strip_prefix(DESCRIPTIONS).or_else(|| owner_of_shards(hidden))
+}
+
+/// The column whose shards a hidden column has, if it has any.
+pub fn owner_of_shards(hidden: &str) -> Option<&str> {
+    hidden.strip_prefix(SHARDS)
+}
+
 /// Whether a column holds a variable, and not global attributes or a hidden column.
 pub fn is_variable(column: &str) -> bool {
     column != GLOBALS && !column.starts_with(HIDDEN)
@@ -81,6 +99,7 @@ mod tests {
         assert_eq!(of_attribute("a.b%"), "a.b%25");
         assert_eq!(of_sibling("time", &DataType::Float64), "time%:float64");
         assert_eq!(of_stats("time"), "__stats__:time");
+        assert_eq!(of_tiles("sst"), ["__stats__zarr:sst", "__stats__tiles:sst"]);
     }
 
     #[test]

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::names::ATTRS;
-use super::{Layout, child, children, names};
+use super::{Layout, child, children, names, tiles};
 use crate::error::{Error, Result};
 
 fn positions(fields: &[LanceField]) -> FxHashMap<String, usize> {
@@ -19,7 +19,11 @@ fn positions(fields: &[LanceField]) -> FxHashMap<String, usize> {
 pub fn grow(schema: &mut LanceSchema, file: &Schema) -> Result<bool> {
     let count_attributes = |variable: &LanceField| variable.child(ATTRS).map_or(0, |attrs| attrs.children.len());
     let attributes_before: Vec<usize> = schema.fields.iter().map(count_attributes).collect();
-    let mut has_grown = add_missing(&mut schema.fields, file.fields())?;
+    let as_in_table = |field: &FieldRef| match names::owner_of_shards(field.name()) {
+        Some(_) => tiles::blob_field(field.name()).into(),
+        None => field.clone(),
+    };
+    let mut has_grown = add_missing(&mut schema.fields, &file.fields().iter().map(as_in_table).collect::<Vec<_>>())?;
 
     // Lance reads what a fragment lacks as null, and panics if that is an `attrs` that cannot be null.
     let in_file: FxHashMap<&str, &FieldRef> =
@@ -67,7 +71,10 @@ pub fn with_ids_of(table: &LanceSchema, file: &Schema) -> Result<LanceSchema> {
             }
             field.id = known.id;
             field.parent_id = known.parent_id;
-            assign(&mut field.children, &known.children, !field.logical_type.is_struct())?;
+            // A blob is one column of the file, whatever parts the table gives it.
+            if !known.is_blob() {
+                assign(&mut field.children, &known.children, !field.logical_type.is_struct())?;
+            }
         }
         Some(())
     }

@@ -1,62 +1,15 @@
 //! The least and greatest value of each row of a column.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, StringArray, downcast_primitive_array};
-use arrow::datatypes::{ArrowPrimitiveType, DataType};
+use arrow::array::Array;
+use arrow::datatypes::DataType;
+pub use ndkeep_decode::dataset::bounds::bounds;
 use ndkeep_decode::dataset::numbers::Number;
 
 use super::casting::Span;
-use crate::error::Result;
 
 /// Whether a column of this type gets stats.
 pub fn covers(kind: &DataType) -> bool {
     kind.is_numeric() || kind.is_temporal() || *kind == DataType::Utf8
-}
-
-/// The minima and the maxima of the runs of `values` between neighbouring `offsets`.
-pub fn bounds(values: &dyn Array, offsets: &[i32]) -> Result<[ArrayRef; 2]> {
-    let runs = offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize);
-    Ok(downcast_primitive_array!(
-        values => primitive_bounds(values, runs),
-        DataType::Utf8 => {
-            let texts = values.as_string::<i32>();
-            let of = |run: std::ops::Range<usize>| {
-                extremes(run.filter(|&at| texts.is_valid(at)).map(|at| texts.value(at)))
-            };
-            let (least, greatest): (Vec<_>, Vec<_>) = runs.map(|run| of(run).unzip()).unzip();
-            [least, greatest].map(|texts| Arc::new(StringArray::from(texts)) as ArrayRef)
-        }
-        other => {
-            let [least, greatest] = bounds(&arrow::compute::cast(values, &DataType::Utf8)?, offsets)?;
-            [arrow::compute::cast(&least, other)?, arrow::compute::cast(&greatest, other)?]
-        }
-    ))
-}
-
-fn primitive_bounds<T: ArrowPrimitiveType>(
-    values: &PrimitiveArray<T>,
-    runs: impl Iterator<Item = std::ops::Range<usize>>,
-) -> [ArrayRef; 2] {
-    let of = |run: std::ops::Range<usize>| match values.nulls() {
-        None => extremes(values.values()[run].iter().copied()),
-        Some(nulls) => {
-            let valid = nulls.inner().slice(run.start, run.len());
-            let all = &values.values()[run];
-            extremes(valid.set_slices().flat_map(|(start, end)| &all[start..end]).copied())
-        }
-    };
-    let (least, greatest): (Vec<_>, Vec<_>) = runs.map(|run| of(run).unzip()).unzip();
-    let array = |bounds| PrimitiveArray::<T>::from_iter(bounds).with_data_type(values.data_type().clone());
-    [least, greatest].map(|bounds| Arc::new(array(bounds)) as ArrayRef)
-}
-
-/// NaN, which only other writers store, does not count.
-fn extremes<T: PartialOrd + Copy>(mut values: impl Iterator<Item = T>) -> Option<(T, T)> {
-    let first = values.find(|value| value.partial_cmp(value).is_some())?;
-    Some(values.fold((first, first), |(least, greatest), value| {
-        (if value < least { value } else { least }, if value > greatest { value } else { greatest })
-    }))
 }
 
 /// Stretches a span over these whole numbers.

@@ -9,6 +9,7 @@ use crate::runtime::check_interrupt;
 use crate::table::layout::note::Note;
 use crate::table::read::sizes::DecodedSize;
 use crate::table::read::snapshot::Snapshot;
+use crate::table::read::tiles;
 use crate::table::write::commit::update_operation;
 use crate::table::write::data_file::{FileDraft, NewFile, Paging, commit_files, file_format};
 use crate::table::write::handle::{Attempt, Table};
@@ -210,14 +211,16 @@ fn join_neighbours(singles: &[Group], target_bytes: u64) -> Vec<Group> {
     groups
 }
 
-/// Writes the live rows of a group to one data file.
+/// Writes the live rows of a group to one data file. Their tiles are copied, and not decoded.
 fn merge(current: &Snapshot, group: &Group) -> Result<NewFile> {
     let projection = current.project(|_| true).within(&group.fragments);
     let paging = Paging::for_rows(&group.size);
     let mut draft = FileDraft::create(&current.store, projection.schema.clone(), file_format(Some(current)), paging)?;
     for fragment in &group.fragments {
         current.ensure_intact(fragment)?;
-        current.read(fragment, &projection, &current.live_rows(fragment)?, |_, batch| draft.write(&batch))?;
+        current.read(fragment, &projection, &current.live_rows(fragment)?, |_, batch| {
+            draft.write(&batch, |column| tiles::shards(&batch, column, &current.shard_files(fragment)))
+        })?;
     }
     draft.finish()
 }

@@ -32,7 +32,7 @@ pub struct Import {
 
 impl Import {
     /// Opens the table, and fails at once if the mode does not suit it.
-    pub fn begin(store: Arc<Store>, mode: ImportMode, options: TableOptions) -> Result<Self> {
+    pub fn begin(store: Arc<Store>, mode: ImportMode, options: &TableOptions) -> Result<Self> {
         let table = Table::open(store)?;
         check_mode(mode, &table)?;
         let writer = match mode {

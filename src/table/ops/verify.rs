@@ -12,9 +12,9 @@ use crate::sources::Digest;
 use crate::table::layout::names::VALUES;
 use crate::table::layout::{names, records, source, stats};
 use crate::table::read::damage::Fault;
-use crate::table::read::decode;
 use crate::table::read::projection::Projection;
 use crate::table::read::snapshot::{Address, BatchLimits, Snapshot};
+use crate::table::read::{decode, tiles};
 use crate::table::store::guard::guarded_work;
 use crate::table::store::manifests::Reading;
 use crate::table::store::tags::{Tag, damaged_tag};
@@ -104,7 +104,7 @@ impl Store {
 }
 
 impl Snapshot {
-    /// Reads every row, and checks every file's checksum.
+    /// Reads every row, and checks the checksum of every file and every tile.
     pub fn verify(&self) -> Result<Findings> {
         let everything = self.project(|_| true);
         let mut findings = Findings::default();
@@ -138,8 +138,10 @@ impl Snapshot {
     ) -> Result<()> {
         self.read_stored(fragment, everything, &self.live_rows(fragment)?, BatchLimits::default(), |rows, batch| {
             let origins = source::of_rows(&batch)?;
-            let mut wrong_stats = self.wrong_stats(&batch)?;
-            for (index, (dataset, origin)) in decode::datasets(&batch)?.iter().zip(origins).enumerate() {
+            let mut datasets = decode::datasets(&batch)?;
+            tiles::attach(&batch, &mut datasets, &self.shard_files(fragment))?;
+            let mut wrong_values = self.wrong_values(&batch, &datasets)?;
+            for (index, (dataset, origin)) in datasets.iter().zip(origins).enumerate() {
                 let address = Address { fragment: fragment.id as u32, row: rows[index] };
                 let number = origin.as_ref().map_or(0, |origin| origin.part);
                 let digest = origin.as_ref().map(|origin| origin.source.digest);
@@ -147,7 +149,7 @@ impl Snapshot {
                     find(&dataset.attributes, SOURCE_FILE).map(|name| json::plain(&json::attribute(name)).into());
                 let key: Option<Box<str>> = origin.map(|origin| origin.key).or(file);
                 let label = key.as_deref().map_or_else(|| address.to_string(), String::from);
-                for fault in wrong_shapes(dataset).into_iter().chain(wrong_stats[index].drain(..)) {
+                for fault in wrong_shapes(dataset).into_iter().chain(wrong_values[index].drain(..)) {
                     findings.problems.push(Problem::new(&label, fault));
                     findings.damaged_rows.insert(address);
                 }
@@ -184,20 +186,31 @@ impl Snapshot {
         findings.problems.push(Problem::new(format!("fragment {id}"), message));
     }
 
-    /// For each row, a sentence about each variable whose stats are not those of its values.
-    fn wrong_stats(&self, batch: &RecordBatch) -> Result<Vec<Vec<String>>> {
+    /// For each row, a sentence about each variable whose tiles are damaged, or whose stats are not those of its values.
+    fn wrong_values(&self, batch: &RecordBatch, datasets: &[Dataset]) -> Result<Vec<Vec<String>>> {
         let mut faults = vec![Vec::new(); batch.num_rows()];
-        for column in self.layout.columns.all.iter().filter(|column| column.has_stats) {
+        for column in &self.layout.columns.all {
             let Some(variable) = batch.column_by_name(&column.field).map(AsArray::as_struct) else { continue };
             let Some(lists) = variable.column_by_name(VALUES).map(|lists| lists.as_list::<i32>()) else { continue };
-            let expected = stats::bounds(lists.values(), lists.value_offsets())?;
+            let of_lists =
+                column.has_stats.then(|| stats::bounds(lists.values(), lists.value_offsets())).transpose()?;
+            let has_tiles = batch.column_by_name(&names::of_tiles(&column.field)[0]).is_some();
             let stored = batch.column_by_name(&names::of_stats(&column.field)).map(AsArray::as_struct);
             for row in (0..batch.num_rows()).filter(|&row| variable.is_valid(row)) {
-                let agrees = |end: usize| {
-                    stored
-                        .is_some_and(|stored| json::value(stored.column(end), row) == json::value(&expected[end], row))
+                let own = has_tiles.then(|| datasets[row].variable(&column.name)).flatten();
+                let expected = match own.map(|own| &own.values).filter(|values| values.tiles().is_some()) {
+                    None => of_lists.as_ref().map(|bounds| bounds.each_ref().map(|ends| json::value(ends, row))),
+                    Some(tiles) => match tiles.with_same_bounds().map_err(Error::from) {
+                        Ok(ends) => Some([0, 1].map(|end| json::value(&ends, end))),
+                        Err(error) if error.kind == ErrorKind::Stopped => {
+                            faults[row].push(error.message);
+                            continue;
+                        }
+                        Err(error) => return Err(error),
+                    },
                 };
-                if !agrees(0) || !agrees(1) {
+                let stored = stored.map(|stored| [0, 1].map(|end| json::value(stored.column(end), row)));
+                if column.has_stats && stored != expected {
                     faults[row].push(format!("the stats of {} are not those of its values", column.name));
                 }
             }

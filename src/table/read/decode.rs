@@ -11,7 +11,7 @@ use crate::error::Result;
 use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, ENCODING, GLOBALS, VALUES};
 use crate::table::layout::{encoding, names};
 
-/// Gives a dataset for each row. A variable whose values were not read has an empty array.
+/// Gives a dataset for each row. A variable whose values were not read, or are in tiles, has an empty array.
 pub fn datasets(batch: &RecordBatch) -> Result<Vec<Dataset>> {
     typed_datasets(batch, |_| DataType::Null)
 }
@@ -63,7 +63,11 @@ fn add_variables(name: &str, column: &StructArray, kind: &DataType, datasets: &m
             Some((values, offsets)) => values.slice(range_in(offsets).start, range_in(offsets).len()),
             None => unread.clone(),
         };
-        dataset.variables.push(Variable { header, shape: all_sizes[range_in(sizes.value_offsets())].to_vec(), values });
+        dataset.variables.push(Variable {
+            header,
+            shape: all_sizes[range_in(sizes.value_offsets())].to_vec(),
+            values: values.into(),
+        });
     }
     Ok(())
 }

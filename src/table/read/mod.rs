@@ -7,6 +7,7 @@
 //!   `predicate`, and turns them into datasets with `decode`. `files` keeps the rows of a split file together.
 //! - `portion` serves queries, which read column by column: `leaves`, and `values` from Lance or from its `pages`.
 //!   Their conditions skip rows by what is `implied` for the stats, and share `dialect` and `literals` with filters.
+//! - `tiles` gives both of them the values that are not in lists, out of the data files' `shards`.
 //! - `ledger` knows the table by key, from what `keys` reads of each row. `salvage` does that for a damaged table.
 //! - `overview` and `history` describe it, and `damage` checks its files.
 
@@ -30,7 +31,9 @@ pub mod projection;
 pub mod prune;
 pub mod salvage;
 pub mod scan;
+pub mod shards;
 pub mod sizes;
 pub mod snapshot;
 pub mod sql;
+pub mod tiles;
 pub mod values;

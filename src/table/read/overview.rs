@@ -13,6 +13,7 @@ use super::decode;
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::table::layout::names::{ATTRS, DIM_SIZES};
+use crate::table::layout::options::TableFormat;
 use crate::table::layout::{Column, names, stats};
 
 const MAX_LISTED_TEXTS: usize = 10;
@@ -59,6 +60,7 @@ pub struct Overview {
     pub bytes: u64,
     pub fields: usize,
     pub stats: bool,
+    pub layout: TableFormat,
     pub extent: IndexMap<&'static str, Extent>,
     pub variables: Vec<VariableOverview>,
 }
@@ -207,6 +209,7 @@ impl Snapshot {
             bytes: self.fragments().iter().map(|fragment| self.bytes_on_disk(fragment)).sum::<Result<_>>()?,
             fields: self.layout.leaves(),
             stats: self.layout.stats,
+            layout: self.format(),
             extent,
             variables,
         })

@@ -154,6 +154,23 @@ impl Portion {
     /// The parts of a portion share their `pages`, so that the files are opened once.
     pub fn values(&self, column: &Column, pages: &Pages) -> Result<Values> {
         check_interrupt()?;
+        let Some(tiles) = pages.tiles(&self.snapshot, self.fragment(), column)? else {
+            return self.lists(column, pages);
+        };
+        let tiles = self.rows.iter().map(|&row| tiles[row as usize].as_ref());
+        let mut values = Values::default();
+        if tiles.clone().all(|tiles| tiles.is_some()) {
+            values.push(Piece { flat: new_empty_array(column.kind()), ranges: vec![0..0; self.len()] });
+        } else {
+            values = self.lists(column, pages)?;
+        }
+        for (position, tiles) in tiles.enumerate() {
+            tiles.inspect(|tiles| values.set_tiles(position, tiles));
+        }
+        Ok(values)
+    }
+
+    fn lists(&self, column: &Column, pages: &Pages) -> Result<Values> {
         let is_plain = decode::plain_type(column.kind()) == *column.kind();
         if is_plain && let Some(values) = pages.read(&self.snapshot, self.fragment(), column, &self.rows) {
             return Ok(values);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::SchemaRef;
-use lance_core::datatypes::{Field as LanceField, Schema as LanceSchema};
+use lance_core::datatypes::{BlobHandling, Field as LanceField, Schema as LanceSchema};
 use lance_table::format::Fragment;
 use rustc_hash::FxHashSet;
 
@@ -64,6 +64,12 @@ fn select_within<'a>(
     keep: &impl Fn(&[&str], &LanceField) -> bool,
 ) -> Option<LanceField> {
     path.push(&field.name);
+    if field.is_blob() {
+        let is_kept = keep(path, field);
+        path.pop();
+        // Only the places of blobs are read.
+        return is_kept.then(|| BlobHandling::BlobsDescriptions.unload_if_needed(field.clone()));
+    }
     let children: Vec<_> = field.children.iter().filter_map(|child| select_within(child, path, keep)).collect();
     let is_kept = if field.children.is_empty() { keep(path, field) } else { !children.is_empty() };
     path.pop();

@@ -9,17 +9,18 @@ use ndkeep_decode::dataset::Dataset;
 use ndkeep_decode::warning::Warning;
 use rustc_hash::FxHashMap;
 
-use super::decode;
 use super::filter::Filter;
 use super::portion::Portion;
 use super::projection::Projection;
 use super::prune::Pruner;
 use super::snapshot::{Address, BatchLimits, Snapshot};
+use super::{decode, tiles};
 use crate::error::{Error, Result};
 use crate::runtime::STACK_BYTES;
 use crate::table::layout::conform::conform;
 use crate::table::layout::names;
 use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, ENCODING, GLOBALS, VALUES};
+use crate::table::layout::options::TableFormat;
 
 const FRAGMENTS_AHEAD: usize = 4;
 
@@ -199,7 +200,9 @@ impl Scan {
         Ok(addresses)
     }
 
-    fn projection(&self, detail: Detail) -> Projection {
+    /// With `keeps_tiles`, tiles are not decoded into the batches.
+    fn projection(&self, detail: Detail, keeps_tiles: bool) -> Projection {
+        let has_values = matches!(detail, Detail::WithEncoding | Detail::Everything);
         let columns = self.variables.iter().flat_map(|name| self.snapshot.layout.columns.called(name));
         let columns: rustc_hash::FxHashSet<&str> = columns.map(|column| column.field.as_str()).collect();
         self.snapshot.project(|path| match path {
@@ -207,23 +210,18 @@ impl Scan {
             [column, DIM_NAMES | DIM_SIZES, ..] => columns.contains(column),
             [ENCODING, _] => matches!(detail, Detail::WithEncoding | Detail::Headers),
             [column, ATTRS, ..] => detail != Detail::Outline && columns.contains(column),
-            [column, VALUES, ..] => {
-                matches!(detail, Detail::WithEncoding | Detail::Everything) && columns.contains(column)
+            [column, VALUES, ..] => has_values && columns.contains(column),
+            [hidden] => {
+                keeps_tiles && has_values && names::owner_of_tiles(hidden).is_some_and(|of| columns.contains(of))
             }
             _ => false,
         })
     }
 
-    fn for_each_stored(&self, projection: &Projection, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
-        self.for_each_fragment(|_, fragment, rows| {
-            self.snapshot.read_stored(fragment, projection, rows, self.limits, |_, batch| each(batch))
-        })
-    }
-
     /// Hands over each chosen row as a dataset, with its variables in the order of `variables`.
     pub fn for_each_dataset(&self, detail: Detail, mut each: impl FnMut(Dataset) -> Result<()>) -> Result<()> {
-        let decode = self.decoder();
-        self.for_each_stored(&self.projection(detail), |batch| decode(batch)?.into_iter().try_for_each(&mut each))
+        let read = self.reader(detail);
+        self.for_each_fragment(|_, fragment, rows| read(fragment, rows, &mut each))
     }
 
     /// As [`Self::for_each_dataset`], for the rows at these addresses in their order, whatever the query chooses.
@@ -233,25 +231,33 @@ impl Scan {
         detail: Detail,
         mut each: impl FnMut(Dataset) -> Result<()>,
     ) -> Result<()> {
-        let (projection, decode) = (self.projection(detail), self.decoder());
+        let read = self.reader(detail);
         for run in addresses.chunk_by(|one, next| one.fragment == next.fragment && one.row < next.row) {
             let fragment = self.snapshot.fragment(run[0].fragment).expect("the addresses are from this version");
             let rows: Vec<u32> = run.iter().map(|address| address.row).collect();
-            self.snapshot.read_stored(fragment, &projection, &rows, self.limits, |_, batch| {
-                decode(batch)?.into_iter().try_for_each(&mut each)
-            })?;
+            read(fragment, &rows, &mut each)?;
         }
         Ok(())
     }
 
-    fn decoder(&self) -> impl Fn(RecordBatch) -> Result<Vec<Dataset>> {
+    /// Gives a function that hands over some rows of a fragment as datasets.
+    fn reader(
+        &self,
+        detail: Detail,
+    ) -> impl Fn(&Fragment, &[u32], &mut dyn FnMut(Dataset) -> Result<()>) -> Result<()> {
+        let projection = self.projection(detail, true);
         let order: FxHashMap<&str, usize> = self.variables.iter().map(String::as_str).zip(0..).collect();
         let columns = self.snapshot.layout.columns.all.iter();
         let types: FxHashMap<&str, &DataType> = columns.map(|column| (column.field.as_str(), column.kind())).collect();
-        move |batch| {
-            let mut columns: Vec<usize> = (0..batch.num_columns()).collect();
-            columns.sort_by_key(|&column| order.get(names::real(batch.schema_ref().field(column))));
-            decode::typed_datasets(&batch.project(&columns)?, |field| decode::plain_type(types[field]))
+        move |fragment, rows, each| {
+            self.snapshot.read_stored(fragment, &projection, rows, self.limits, |_, batch| {
+                let mut columns: Vec<usize> = (0..batch.num_columns()).collect();
+                columns.sort_by_key(|&column| order.get(names::real(batch.schema_ref().field(column))));
+                let mut datasets =
+                    decode::typed_datasets(&batch.project(&columns)?, |field| decode::plain_type(types[field]))?;
+                tiles::attach(&batch, &mut datasets, &self.snapshot.shard_files(fragment))?;
+                datasets.into_iter().try_for_each(&mut *each)
+            })
         }
     }
 
@@ -276,10 +282,10 @@ impl Scan {
         Ok(())
     }
 
-    /// The schema of [`Self::for_each_batch`]: the nd layout, without stats and source details.
+    /// The schema of [`Self::for_each_batch`]: format 1, without stats and source details.
     pub fn arrow_schema(&self) -> SchemaRef {
-        let mut schema = self.projection(Detail::Everything).fields;
-        schema.metadata = crate::table::layout::schema_metadata(false);
+        let mut schema = self.projection(Detail::Everything, false).fields;
+        schema.metadata = crate::table::layout::schema_metadata(TableFormat::Rows, false);
         for variable in schema.fields.iter_mut().filter(|field| names::is_variable(&field.name)) {
             if let Some(attrs) = variable.child_mut(ATTRS) {
                 attrs.nullable = false;
@@ -291,6 +297,10 @@ impl Scan {
     /// Hands over the chosen rows as Arrow batches.
     pub fn for_each_batch(&self, mut each: impl FnMut(RecordBatch) -> Result<()>) -> Result<()> {
         let schema = self.arrow_schema();
-        self.for_each_stored(&self.projection(Detail::Everything), |batch| each(conform(&batch, &schema)?))
+        let projection = self.projection(Detail::Everything, false);
+        self.for_each_fragment(|_, fragment, rows| {
+            self.snapshot
+                .read_stored(fragment, &projection, rows, self.limits, |_, batch| each(conform(&batch, &schema)?))
+        })
     }
 }

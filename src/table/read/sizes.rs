@@ -183,7 +183,7 @@ impl Snapshot {
     }
 
     /// Hands over a column's name, the bytes of one value unless it is text, and the position and count of each
-    /// row that has values.
+    /// row that has values. Tiles count only where they will be decoded into the batch.
     fn for_each_variable(
         &self,
         fragment: &Fragment,
@@ -201,11 +201,16 @@ impl Snapshot {
         }
         let shapes = self.project(|path| path.get(1) == Some(&DIM_SIZES) && widths.contains_key(path[0]));
         let shapes = self.take(fragment, &shapes.within([fragment]), rows)?;
+        let descriptions = self.descriptions(fragment, stored, rows)?;
         for (field, column) in shapes.schema_ref().fields().iter().zip(shapes.columns()) {
             let lists = column.as_struct().column(0).as_list::<i32>();
             let sizes = lists.values().as_primitive::<UInt32Type>().values();
             let present = lists.value_offsets().windows(2).enumerate().filter(|(row, _)| column.is_valid(*row));
+            let tiled = descriptions.column_by_name(&names::of_tiles(field.name())[0]);
             let count = |(row, ends): (usize, &[i32])| {
+                if tiled.is_some_and(|descriptions| descriptions.is_valid(row)) {
+                    return (row, 0);
+                }
                 // No list is longer than a u32, whatever a damaged shape says, so sums of these cannot overflow.
                 let shape = &sizes[ends[0] as usize..ends[1] as usize];
                 (row, shape.iter().fold(1u32, |all, &size| all.saturating_mul(size)) as usize)

@@ -13,17 +13,18 @@ use lance_table::format::Fragment;
 
 use super::projection::Projection;
 use crate::error::{Error, Result};
-use crate::runtime::{block_on, check_interrupt};
+use crate::runtime::{block_on, check_interrupt, cores};
 use crate::storage::ReadFault;
 use crate::table::layout;
 use crate::table::layout::casting::Span;
 use crate::table::layout::conform::conform;
 use crate::table::layout::names::{DIM_SIZES, VALUES};
+use crate::table::layout::options::TableFormat;
 use crate::table::layout::records::{Records, TableFile};
 use crate::table::layout::schema::SchemaChange;
 use crate::table::layout::{Column, Layout, REPAIR_HINT, names, records, schema, stats};
-use crate::table::store::Store;
 use crate::table::store::guard::guarded;
+use crate::table::store::{Place, Store};
 
 /// Where a row is. It holds for as long as its fragment does, so not across a compaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -83,6 +84,19 @@ impl Snapshot {
     /// Where the table is.
     pub fn store(&self) -> &Arc<Store> {
         &self.store
+    }
+
+    /// Whether its large variables are in rows or in tiles.
+    pub fn format(&self) -> TableFormat {
+        self.layout.format
+    }
+
+    /// How many threads may read values at once. Each may hold a row, while tiles in an object store mostly wait.
+    pub fn useful_readers(&self) -> usize {
+        match (self.format(), &self.store.place) {
+            (TableFormat::Tiles, Place::ObjectStore) => 16,
+            _ => (cores() + 1).min(4),
+        }
     }
 
     /// The number of this version.
@@ -188,12 +202,15 @@ impl Snapshot {
         let stored = projection.within([fragment]);
         let mut rest = rows;
         for length in self.batch_lengths(fragment, &stored, rows, limits)? {
-            self.read_batch(fragment, &stored, rest.split_off(..length).expect("the lengths add up"), &mut each)?;
+            let planned = rest.split_off(..length).expect("the lengths add up");
+            self.read_batch(fragment, &stored, planned, |rows, batch| {
+                each(rows, self.fill_lists(fragment, rows, batch)?)
+            })?;
         }
         Ok(())
     }
 
-    /// Reads rows as one batch, or as several if they have too much text for one.
+    /// Reads rows as they are stored: as one batch, or as several if they have too much text for one.
     pub(in crate::table) fn read_batch(
         &self,
         fragment: &Fragment,

@@ -3,11 +3,12 @@
 //! A file is written with field ids of its own, and gets the table's ids by name when it is committed. So it
 //! stays valid when another writer adds columns meanwhile.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Field, SchemaRef};
 use futures::TryStreamExt;
 use lance_core::cache::LanceCache;
 use lance_core::datatypes::Schema as LanceSchema;
@@ -18,6 +19,7 @@ use lance_io::ReadBatchParams;
 use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
 use lance_io::utils::CachedFileSize;
 use lance_table::format::{DataFile, Fragment};
+use ndkeep_decode::tiles::{Shard, Source};
 
 use super::handle::Attempt;
 use crate::error::Result;
@@ -25,7 +27,8 @@ use crate::runtime::{block_on, stage};
 use crate::storage::disk_error;
 use crate::table::layout::long_text::Meter;
 use crate::table::layout::records::Record;
-use crate::table::layout::schema;
+use crate::table::layout::{names, schema, tiles};
+use crate::table::read::shards::ShardFile;
 use crate::table::read::sizes::DecodedSize;
 use crate::table::read::snapshot::Snapshot;
 use crate::table::store::checksums::Checksum;
@@ -35,6 +38,8 @@ use crate::table::store::{Access, Place, Store, sync};
 
 /// Lance gathers this much, over all columns, before it writes pages.
 const PAGE_CACHE_BYTES: u64 = 64 << 20;
+/// Lance starts each write at a multiple of 64 bytes, so pieces of such a size follow each other without a gap.
+const SHARD_PIECE_BYTES: u64 = 8 << 20;
 
 /// When the batches of a file become pages.
 #[derive(Clone, Copy)]
@@ -87,6 +92,7 @@ impl FileDraft {
     /// Starts a data file with this schema.
     pub fn create(store: &Arc<Store>, schema: SchemaRef, format: ConcreteFileVersion, paging: Paging) -> Result<Self> {
         let name = new_name();
+        let schema = Arc::new(tiles::for_writing(&schema));
         // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
         let folder = match store.begin_writing()? {
             Access::Disk(lease) => format!("{WRITERS}/{}", lease.id),
@@ -114,12 +120,43 @@ impl FileDraft {
         })
     }
 
-    /// Appends rows.
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    /// Appends rows. `shards_of` gives the shard of each in a variable's column, which is copied as it is.
+    pub fn write(
+        &mut self,
+        batch: &RecordBatch,
+        shards_of: impl Fn(&Field) -> Result<Vec<Option<Shard>>>,
+    ) -> Result<()> {
+        let schema = self.file.schema.clone();
+        let mut columns = batch.columns().to_vec();
+        for (field, column) in schema.fields().iter().zip(&mut columns) {
+            if let Some(owner) = names::owner_of_shards(field.name()) {
+                let shards = shards_of(schema.field_with_name(owner)?)?;
+                let places = shards.iter().map(|shard| shard.as_ref().map(|shard| self.copy(shard)).transpose());
+                *column = tiles::encode_places(&places.collect::<Result<Vec<_>>>()?);
+            }
+        }
+        let batch = RecordBatch::try_new(schema, columns)?;
         self.file.rows += batch.num_rows();
-        self.long_text.add(batch);
-        self.keys.add(batch)?;
-        Ok(block_on(self.writer.write_batch(batch))?)
+        self.long_text.add(&batch);
+        self.keys.add(&batch)?;
+        Ok(block_on(self.writer.write_batch(&batch))?)
+    }
+
+    /// Gives the place of the copy.
+    fn copy(&mut self, shard: &Shard) -> Result<Range<u64>> {
+        let start = self.align()?;
+        for first in (0..shard.size).step_by(SHARD_PIECE_BYTES as usize) {
+            let piece = shard.read(std::slice::from_ref(&(first..shard.size.min(first + SHARD_PIECE_BYTES))))?;
+            let (position, _) = block_on(self.writer.write_external_buffer(&piece[0]))?;
+            assert_eq!(position, start + first, "a shard is in one piece");
+        }
+        self.align()?;
+        Ok(start..start + shard.size)
+    }
+
+    /// Pads the file to where Lance would start its next write, and gives that position.
+    fn align(&mut self) -> Result<u64> {
+        Ok(block_on(self.writer.write_external_buffer(&[]))?.0)
     }
 
     /// Completes the file in `data/`, synced, with its spare and its record.
@@ -159,7 +196,12 @@ impl NewFile {
         Ok(Fragment { files: vec![self.bind(table)?], physical_rows: Some(self.rows), ..Fragment::new(0) })
     }
 
-    /// Reads the whole file, which must be small enough for that.
+    /// The file as the place of a column's shards.
+    pub fn shards_of(&self, column: &Field) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(ShardFile { store: self.store.clone(), path: self.path(), variable: names::real(column).into() }))
+    }
+
+    /// Reads all rows, which must be small enough for that. Shards stay in the file.
     pub fn read_back(&self) -> Result<Vec<RecordBatch>> {
         Ok(block_on(async {
             let scheduler =

@@ -4,19 +4,22 @@ use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringArray, StringBuilder,
-    StructArray, UInt32Array,
+    StructArray, UInt32Array, new_empty_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, FieldRef, Fields, Schema};
 use ndkeep_decode::dataset::numbers::{Native, with_number_type};
 use ndkeep_decode::dataset::{Attribute, Attributes, Dataset, Item, Variable, json};
+use ndkeep_decode::tiles::Shard;
+
+use rustc_hash::FxHashMap;
 
 use super::fit::Placement;
 use crate::error::Result;
 use crate::table::layout;
 use crate::table::layout::options::Compression;
 use crate::table::layout::source::Origin;
-use crate::table::layout::{AttributeFields, Column, Layout, casting, encoding, source, stats};
+use crate::table::layout::{AttributeFields, Column, Layout, casting, encoding, source, stats, tiles};
 
 /// A dataset that has been fitted, and is ready to be written.
 pub struct Row {
@@ -34,8 +37,21 @@ struct Cell<'a> {
     places: &'a [u32],
 }
 
+impl Cell<'_> {
+    fn is_tiled(&self) -> bool {
+        self.variable.values.tiles().is_some()
+    }
+}
+
+/// Rows as a batch, and what goes into their data file beside it.
+pub struct Encoded {
+    pub batch: RecordBatch,
+    /// For each column that has tiles, the shard of each row.
+    pub shards: FxHashMap<String, Vec<Option<Shard>>>,
+}
+
 /// Builds one batch of these rows, with their stats, source details and encoding records.
-pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result<RecordBatch> {
+pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result<Encoded> {
     let mut cells_by_column: Vec<Vec<Cell>> = vec![Vec::new(); layout.columns.all.len()];
     for (position, row) in rows.iter().enumerate() {
         for (variable, (column, places)) in row.dataset.variables.iter().zip(&row.placement.variables) {
@@ -45,10 +61,20 @@ pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result
 
     let mut columns = Vec::new();
     let mut hidden_columns = Vec::new();
+    let mut shards = FxHashMap::default();
     for (column, cells) in layout.columns.all.iter().zip(&cells_by_column).filter(|(_, cells)| !cells.is_empty()) {
         let array = variable_column(column, cells, rows.len())?;
         if column.has_stats {
-            hidden_columns.push(stats_column(column, &array)?);
+            hidden_columns.push(stats_column(column, &array, cells)?);
+        }
+        if cells.iter().any(Cell::is_tiled) {
+            let mut by_row = vec![None; rows.len()];
+            cells.iter().for_each(|cell| by_row[cell.row] = cell.variable.values.tiles());
+            hidden_columns.extend(tiles::encode(&column.field, &by_row, compression));
+            shards.insert(
+                column.field.clone(),
+                by_row.iter().map(|tiles| tiles.map(|tiles| tiles.shard.clone())).collect(),
+            );
         }
         columns.push((column.to_field(attribute_fields(&array)), Arc::new(array) as ArrayRef));
     }
@@ -63,7 +89,10 @@ pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result
     hidden_columns.extend(encoding::encode(&records, compression));
 
     let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().chain(hidden_columns).unzip();
-    Ok(RecordBatch::try_new(Schema::new_with_metadata(fields, layout::schema_metadata(layout.stats)).into(), arrays)?)
+    Ok(Encoded {
+        batch: RecordBatch::try_new(Schema::new_with_metadata(fields, layout.metadata()).into(), arrays)?,
+        shards,
+    })
 }
 
 fn attribute_fields(variable: &StructArray) -> Fields {
@@ -72,25 +101,21 @@ fn attribute_fields(variable: &StructArray) -> Fields {
 
 fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<StructArray> {
     let mut is_present = vec![false; rows];
-    let mut value_counts = vec![0; rows];
     let mut dimension_counts = vec![0; rows];
     let mut dimension_names = StringBuilder::new();
     let mut dimension_sizes: Vec<u32> = Vec::new();
-    let mut pieces = Vec::with_capacity(cells.len());
     for &Cell { row, variable, .. } in cells {
         is_present[row] = true;
-        value_counts[row] = variable.values.len();
         dimension_counts[row] = variable.shape.len();
         for name in &variable.header.dimensions {
             dimension_names.append_value(name);
         }
         dimension_sizes.extend(&variable.shape);
-        let piece = casting::cast(&variable.values, column.kind())?;
-        // Arrow's cast makes a null of a value that does not fit.
-        assert_eq!(piece.null_count(), variable.values.null_count(), "the column of {} holds its values", column.name);
-        pieces.push(piece);
     }
-    let values = arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+    let (value_offsets, values) = join(column, cells, rows, |cell| match cell.is_tiled() {
+        true => Ok(new_empty_array(column.kind())),
+        false => cell.variable.values.whole(),
+    })?;
 
     let owners = cells.iter().map(|cell| (cell.row, &cell.variable.header.attributes, cell.places));
     let attributes = attributes(&column.attributes, owners, rows)?;
@@ -99,7 +124,7 @@ fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<Struc
 
     let dimension_offsets = OffsetBuffer::from_lengths(dimension_counts);
     let mut children = vec![
-        list(&fields[0], OffsetBuffer::from_lengths(value_counts), values)?,
+        list(&fields[0], value_offsets, values)?,
         list(&fields[1], dimension_offsets.clone(), Arc::new(dimension_names.finish()))?,
         list(&fields[2], dimension_offsets, Arc::new(UInt32Array::from(dimension_sizes)))?,
     ];
@@ -110,15 +135,40 @@ fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<Struc
     Ok(StructArray::try_new(fields, children, nulls)?)
 }
 
+/// Where each row starts, and what `values_of` gives for its cell, in the column's type.
+fn join(
+    column: &Column,
+    cells: &[Cell],
+    rows: usize,
+    values_of: impl Fn(&Cell) -> std::io::Result<ArrayRef>,
+) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
+    let mut counts = vec![0; rows];
+    let mut pieces = Vec::with_capacity(cells.len());
+    for cell in cells {
+        let values = values_of(cell)?;
+        counts[cell.row] = values.len();
+        let piece = casting::cast(&values, column.kind())?;
+        // Arrow's cast makes a null of a value that does not fit.
+        assert_eq!(piece.null_count(), values.null_count(), "the column of {} holds its values", column.name);
+        pieces.push(piece);
+    }
+    let values = arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+    Ok((OffsetBuffer::from_lengths(counts), values))
+}
+
 fn list(field: &FieldRef, offsets: OffsetBuffer<i32>, items: ArrayRef) -> Result<ArrayRef> {
     let DataType::List(item) = field.data_type() else { unreachable!("a variable starts with three lists") };
     Ok(Arc::new(ListArray::try_new(item.clone(), offsets, items, None)?))
 }
 
-fn stats_column(column: &Column, variable: &StructArray) -> Result<(Field, ArrayRef)> {
+fn stats_column(column: &Column, variable: &StructArray, cells: &[Cell]) -> Result<(Field, ArrayRef)> {
     let field = column.stats_field();
-    let values = variable.column(0).as_list::<i32>();
-    let bounds = stats::bounds(values.values(), values.value_offsets())?;
+    let lists = variable.column(0).as_list::<i32>();
+    let (offsets, values) = match cells.iter().any(Cell::is_tiled) {
+        true => join(column, cells, lists.len(), |cell| cell.variable.values.with_same_bounds())?,
+        false => (lists.offsets().clone(), lists.values().clone()),
+    };
+    let bounds = stats::bounds(&values, &offsets)?;
     let stats =
         StructArray::try_new(layout::children(field.data_type()).into(), bounds.into(), variable.nulls().cloned())?;
     Ok((field, Arc::new(stats)))

@@ -69,16 +69,20 @@ pub type PlacementResult = Result<(Placement, Vec<Warning>), Failure>;
 
 impl Fitter {
     /// Starts from the layout of a version, or from an empty one.
-    pub fn new(base: Option<&Snapshot>, options: TableOptions) -> Self {
+    pub fn new(base: Option<&Snapshot>, options: &TableOptions) -> Self {
         let layout = match base {
             Some(base) => base.layout.clone(),
-            None => Arc::new(Layout { stats: options.stats, ..Layout::default() }),
+            None => Arc::new(Layout {
+                stats: options.stats,
+                format: options.format.unwrap_or_default(),
+                ..Layout::default()
+            }),
         };
         Self {
             leaves: layout.leaves(),
             layout,
             base: base.cloned(),
-            options,
+            options: options.clone(),
             growth: Vec::new(),
             latest_ticket: None,
             new_spans: FxHashMap::default(),
@@ -162,7 +166,7 @@ impl Fitter {
         for (variable, &(column, _)) in dataset.variables.iter().zip(&placement.variables) {
             if self.layout.columns.all[column].kind().is_integer() {
                 let span = self.new_spans.entry(column).or_default();
-                *span = stats::widen_span(*span, &variable.values);
+                *span = stats::widen_span(*span, &variable.values.with_same_bounds()?);
             }
         }
         Ok(Ok((placement, warnings)))
@@ -171,8 +175,7 @@ impl Fitter {
     /// Finds a variable its column, by the rules of `table.casting` in their order.
     fn place_values(&mut self, variable: &Variable, warnings: &mut Vec<Warning>) -> Result<Result<usize, Failure>> {
         let name = variable.name();
-        let values = variable.values.as_ref();
-        let in_file = casting::column_type(values.data_type());
+        let in_file = casting::column_type(variable.values.data_type());
         let Some(&main) = self.layout.columns.positions(name).first() else {
             return Ok(Ok(self.add_column(names::of_variable(name), name, in_file)));
         };
@@ -181,6 +184,11 @@ impl Fitter {
 
         let are_timestamps = matches!((&in_file, &in_table), (DataType::Timestamp(..), DataType::Timestamp(..)));
         let may_cast = in_file == in_table || are_timestamps || rule >= Casting::Safe;
+        // The types mostly tell, and then no tile is decoded.
+        if may_cast && casting::contains(&in_table, variable.values.data_type()) {
+            return Ok(Ok(main));
+        }
+        let values = &variable.values.whole()?;
         if may_cast && casting::holds(&in_table, values) {
             return Ok(Ok(main));
         }
@@ -191,7 +199,7 @@ impl Fitter {
         let conflict =
             format!("{name} is {} in the file and {} in the table", type_name(&in_file), type_name(&in_table));
         if rule == Casting::Rescue {
-            return Ok(self.place_in_sibling(variable, in_file, conflict, warnings));
+            return Ok(self.place_in_sibling(name, values, in_file, conflict, warnings));
         }
         let hint = format!(
             "set `table.casting: {}`, or use `read.drop` or `read.rename` on the variable; if the table has its \
@@ -214,16 +222,16 @@ impl Fitter {
 
     fn place_in_sibling(
         &mut self,
-        variable: &Variable,
+        name: &str,
+        values: &dyn Array,
         kind: DataType,
         conflict: String,
         warnings: &mut Vec<Warning>,
     ) -> Result<usize, Failure> {
-        let name = variable.name();
         let field = names::of_sibling(&names::of_variable(name), &kind);
         warnings.push(Warning::new(WarningKind::Sibling, format!("{conflict}, so it is stored in the column {field}")));
         match self.find_column(name, &field) {
-            Some(sibling) if casting::holds(self.layout.columns.all[sibling].kind(), &variable.values) => Ok(sibling),
+            Some(sibling) if casting::holds(self.layout.columns.all[sibling].kind(), values) => Ok(sibling),
             Some(_) => Err(Failure::new(FailureKind::TypeConflict, conflict).hint("use `read.drop` or `read.rename`")),
             None => Ok(self.add_column(field, name, kind)),
         }
@@ -308,7 +316,7 @@ impl Fitter {
     pub fn adopt(&mut self, written: &Layout) -> bool {
         let mark = self.mark();
         let limit = self.options.max_fields.max(self.leaves);
-        let agrees = written.stats == self.layout.stats
+        let agrees = (written.stats, written.format) == (self.layout.stats, self.layout.format)
             && self.adopt_attributes(Owner::Dataset, &written.globals)
             && written.columns.all.iter().all(|column| self.adopt_column(column))
             && self.leaves <= limit;
@@ -367,7 +375,7 @@ mod tests {
     fn scalar(name: &str, kind: &DataType, value: &str) -> Dataset {
         let values = arrow::compute::cast(&StringArray::from(vec![value]), kind).unwrap();
         let header = Arc::new(Header { name: name.into(), dimensions: Vec::new(), attributes: Vec::new() });
-        Dataset { variables: vec![Variable { header, shape: Vec::new(), values }], ..Dataset::default() }
+        Dataset { variables: vec![Variable { header, shape: Vec::new(), values: values.into() }], ..Dataset::default() }
     }
 
     fn column_types(fitter: &Fitter) -> Vec<DataType> {
@@ -393,7 +401,7 @@ mod tests {
             (Casting::Rescue, (Int64, "9007199254740993"), (Float64, "2.5"), vec![Int64, Float64]),
         ] {
             let case = format!("{casting:?} {old:?} {new:?}");
-            let mut fitter = Fitter::new(None, TableOptions { casting, ..TableOptions::default() });
+            let mut fitter = Fitter::new(None, &TableOptions { casting, ..TableOptions::default() });
             assert!(fitter.fit(&scalar("x", &old.0, old.1)).unwrap().is_ok(), "{case}");
             match fitter.fit(&scalar("x", &new.0, new.1)).unwrap() {
                 Ok((_, warnings)) => {
@@ -410,7 +418,7 @@ mod tests {
 
     #[test]
     fn withdrawing_the_latest_file_takes_back_its_columns_and_its_widening() {
-        let mut fitter = Fitter::new(None, TableOptions::default());
+        let mut fitter = Fitter::new(None, &TableOptions::default());
         for (ticket, dataset) in
             [(0, scalar("x", &Int16, "1")), (1, scalar("x", &Int32, "70000")), (1, scalar("y", &Utf8, "a"))]
         {

@@ -1,7 +1,8 @@
 //! Turns datasets into data files, and those into a new version.
 //!
 //! A `writer` takes datasets. It has `fit` find each variable its column, and `staging` write full fragments on other
-//! threads, through `encode` and `data_file`. A `trial` only fits.
+//! threads, through `encode` and `data_file`. A `trial` only fits. `format` sees to it that large variables are
+//! in tiles if the table has them so.
 //!
 //! A commit goes through three files. `handle` retries until an attempt wins. `commit` makes one attempt with Lance.
 //! `successor` is the compare-and-swap within that: it puts the manifest in place only if it is the very next version.
@@ -11,6 +12,7 @@ pub mod commit;
 pub mod data_file;
 pub mod encode;
 pub mod fit;
+pub mod format;
 pub mod handle;
 pub mod staging;
 pub mod successor;

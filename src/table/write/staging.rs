@@ -7,7 +7,7 @@ use std::thread::JoinHandle;
 use lance_file::version::ConcreteFileVersion;
 
 use super::data_file::{FileDraft, NewFile, Paging};
-use super::encode::{Row, encode};
+use super::encode::{Encoded, Row, encode};
 use crate::error::{Error, Result};
 use crate::runtime::{STACK_BYTES, cores};
 use crate::table::layout::Layout;
@@ -36,11 +36,11 @@ impl Destination {
     /// Writes rows, each with its ticket, as one data file.
     pub fn write(&self, rows: Vec<(usize, Row)>, layout: &Layout) -> Result<Staged> {
         let (tickets, rows): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-        let batch = encode(&rows, layout, self.compression)?;
+        let Encoded { batch, shards } = encode(&rows, layout, self.compression)?;
         drop(rows);
         let mut draft = FileDraft::create(&self.store, batch.schema(), self.file_format, Paging::Streamed)?;
         // One batch is encoded at once in any case.
-        draft.write(&batch)?;
+        draft.write(&batch, |column| Ok(shards[column.name()].clone()))?;
         Ok(Staged { file: draft.finish()?, tickets })
     }
 }

@@ -20,12 +20,12 @@ pub struct Trial {
 
 impl Trial {
     /// Starts from the version that the table is at.
-    pub fn new(table: &Table, options: TableOptions) -> Self {
+    pub fn new(table: &Table, options: &TableOptions) -> Self {
         Self::with(Fitter::new(table.current.as_ref(), options))
     }
 
     /// Starts from no table.
-    pub fn of_new_table(options: TableOptions) -> Self {
+    pub fn of_new_table(options: &TableOptions) -> Self {
         Self::with(Fitter::new(None, options))
     }
 

@@ -12,9 +12,9 @@ use super::data_file::{FileDraft, NewFile, Paging, commit_files, file_format};
 use super::handle::{Attempt, Table};
 use crate::error::Result;
 use crate::log::Phase;
-use crate::table::layout::Column;
 use crate::table::layout::conform::conform;
 use crate::table::layout::note::Note;
+use crate::table::layout::{Column, names};
 use crate::table::read::projection::Projection;
 use crate::table::read::snapshot::{BatchLimits, Snapshot};
 
@@ -29,7 +29,9 @@ impl Table {
         let _phase = Phase::start(format!("widening {} column(s)", columns.len()));
         let current = self.snapshot()?;
         let wider = fields_of(columns);
-        let narrower = current.project(|path| wider.column_with_name(path[0]).is_some());
+        // Tiles keep their own type and stay where they are. With their columns projected, they are not decoded either.
+        let narrower =
+            current.project(|path| wider.column_with_name(names::owner_of_tiles(path[0]).unwrap_or(path[0])).is_some());
         let mut schema = current.dataset.schema().clone();
         for field in &mut schema.fields {
             if let Some((_, replacement)) = wider.column_with_name(&field.name) {
@@ -74,7 +76,8 @@ fn rewrite_columns(current: &Snapshot, fragment: &Fragment, old: &Projection, ne
     let rows: Vec<u32> = (0..current.physical_rows(fragment)? as u32).collect();
     let paging = Paging::for_rows(&current.decoded_size(fragment, old, &rows)?);
     let mut draft = FileDraft::create(&current.store, new.clone(), file_format(Some(current)), paging)?;
-    current
-        .read_stored(fragment, old, &rows, BatchLimits::default(), |_, batch| draft.write(&conform(&batch, new)?))?;
+    current.read_stored(fragment, old, &rows, BatchLimits::default(), |_, batch| {
+        draft.write(&conform(&batch, new)?, |_| Ok(Vec::new()))
+    })?;
     draft.finish()
 }

@@ -9,20 +9,22 @@ use lance::dataset::transaction::Operation;
 use lance_core::datatypes::Schema as LanceSchema;
 use lance_table::format::Fragment;
 use ndkeep_decode::dataset::Dataset;
+use ndkeep_decode::tiles::Tiling;
 use rustc_hash::FxHashSet;
 
 use super::data_file::{NewFile, commit_files, file_format};
 use super::encode::Row;
 use super::fit::{FitResult, Fitter};
+use super::format::arrange;
 use super::handle::{Attempt, Table};
 use super::staging::{Destination, Staged, Staging};
 use crate::error::Result;
 use crate::table::layout::note::Note;
-use crate::table::layout::options::TableOptions;
+use crate::table::layout::options::{TableFormat, TableOptions};
 use crate::table::layout::source::Origin;
-use crate::table::layout::{self, Column, Layout, schema, source};
-use crate::table::read::decode;
+use crate::table::layout::{Column, Layout, schema, source};
 use crate::table::read::snapshot::Address;
+use crate::table::read::{decode, tiles};
 
 /// Decoded bytes. A fragment costs time and space for each field, so it should not be much smaller.
 const FRAGMENT_BYTES: usize = 32 << 20;
@@ -52,7 +54,7 @@ pub struct Writer {
 
 impl Writer {
     /// A writer that adds to a table, or makes it.
-    pub fn new(table: &Table, options: TableOptions) -> Self {
+    pub fn new(table: &Table, options: &TableOptions) -> Self {
         let current = table.current.as_ref();
         Self {
             destination: Destination {
@@ -60,7 +62,7 @@ impl Writer {
                 file_format: file_format(current),
                 compression: options.compression,
             },
-            options,
+            options: options.clone(),
             fitter: Fitter::new(current, options),
             buffered: Vec::new(),
             buffered_bytes: 0,
@@ -71,12 +73,13 @@ impl Writer {
     }
 
     /// A writer that ignores the table's schema, because it will [`overwrite`](Self::overwrite) the table.
-    pub fn afresh(table: &Table, options: TableOptions) -> Self {
+    pub fn afresh(table: &Table, options: &TableOptions) -> Self {
         Self::new(&Table::unopened(table.store.clone()), options)
     }
 
     /// Takes a row, unless it does not fit the table's types. The rows of one ticket must come together.
-    pub fn add(&mut self, ticket: usize, dataset: Dataset, origin: Option<Origin>) -> Result<FitResult> {
+    pub fn add(&mut self, ticket: usize, mut dataset: Dataset, origin: Option<Origin>) -> Result<FitResult> {
+        arrange(&mut dataset, self.tiling())?;
         let bytes = dataset.bytes();
         if self.buffered_bytes + bytes > FRAGMENT_BYTES {
             self.flush()?;
@@ -91,6 +94,11 @@ impl Writer {
             self.flush()?;
         }
         Ok(Ok(warnings))
+    }
+
+    /// How it tiles large variables, if it does.
+    pub fn tiling(&self) -> Option<&Tiling> {
+        (self.fitter.layout.format == TableFormat::Tiles).then_some(&self.options.tiling)
     }
 
     /// Takes back the rows of a ticket and, if it is the latest, the fields that they brought.
@@ -122,9 +130,10 @@ impl Writer {
     ///
     /// Returns what became of each row that was written again. One that no longer fits withdraws its ticket.
     pub fn adapt_to(&mut self, table: &Table) -> Result<Vec<Refit>> {
+        table.check_format(&self.options)?;
         self.finish_files()?;
         if self.fitter.base_version() != table.version() {
-            self.fitter = Fitter::new(table.current.as_ref(), self.options);
+            self.fitter = Fitter::new(table.current.as_ref(), &self.options);
             self.destination.file_format = file_format(table.current.as_ref());
         }
         self.rewrite_outdated_files()?;
@@ -172,11 +181,14 @@ impl Writer {
         let mut rows = Vec::new();
         let mut tickets = staged.tickets.iter().copied();
         for batch in staged.file.read_back()? {
-            let datasets = decode::datasets(&batch)?.into_iter().zip(source::of_rows(&batch)?);
-            for ((dataset, origin), ticket) in datasets.zip(&mut tickets) {
+            let mut datasets = decode::datasets(&batch)?;
+            tiles::attach(&batch, &mut datasets, &|column| staged.file.shards_of(column))?;
+            for ((mut dataset, origin), ticket) in datasets.into_iter().zip(source::of_rows(&batch)?).zip(&mut tickets)
+            {
                 if self.withdrawn.contains(&ticket) {
                     continue;
                 }
+                arrange(&mut dataset, self.tiling())?;
                 let fit = match self.fitter.fit(&dataset)? {
                     Ok((placement, warnings)) => {
                         rows.push((ticket, Row { dataset, placement, origin }));
@@ -229,8 +241,7 @@ impl Writer {
     pub fn overwrite(&mut self, table: &mut Table, note: &Note) -> Result<Attempt> {
         self.finish_files()?;
         self.rewrite_outdated_files()?;
-        let mut schema =
-            LanceSchema { fields: Vec::new(), metadata: layout::schema_metadata(self.fitter.layout.stats) };
+        let mut schema = LanceSchema { fields: Vec::new(), metadata: self.fitter.layout.metadata() };
         for staged in &self.staging.done {
             schema::grow(&mut schema, &staged.file.schema)?;
         }
@@ -276,7 +287,7 @@ impl Writer {
         if !has_grown {
             return Ok(Attempt::Done(()));
         }
-        schema.metadata.extend(layout::schema_metadata(current.layout.stats));
+        schema.metadata.extend(current.layout.metadata());
         schema.try_set_field_id(Some(manifest.max_field_id()))?;
         let operation = if manifest.uses_non_reusable_field_ids() {
             Operation::Merge { fragments: current.fragments().to_vec(), schema, preserves_nullability: true }
@@ -289,7 +300,7 @@ impl Writer {
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::Int32Array;
+    use arrow::array::{ArrayRef, Int32Array};
     use ndkeep_decode::dataset::{Header, Variable};
 
     use super::*;
@@ -298,7 +309,7 @@ mod tests {
 
     fn scalar(value: i32) -> Dataset {
         let header = Header { name: "x".into(), dimensions: Vec::new(), attributes: Vec::new() }.into();
-        let values = std::sync::Arc::new(Int32Array::from(vec![value]));
+        let values = (std::sync::Arc::new(Int32Array::from(vec![value])) as ArrayRef).into();
         Dataset { variables: vec![Variable { header, shape: Vec::new(), values }], ..Dataset::default() }
     }
 
@@ -309,7 +320,7 @@ mod tests {
             let folder = tempfile::tempdir().unwrap();
             let store = Store::connect(folder.path().to_str().unwrap(), &Default::default()).unwrap();
             let mut table = Table::unopened(store);
-            let mut writer = Writer::new(&table, TableOptions::default());
+            let mut writer = Writer::new(&table, &TableOptions::default());
             for ticket in 0..6 {
                 writer.add(ticket, scalar(ticket as i32), None).unwrap().unwrap();
                 if ticket % 2 == 1 {

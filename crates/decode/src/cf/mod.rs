@@ -1,7 +1,7 @@
 //! The CF conventions, applied alike to every format. Everything here is a pure function.
 //!
 //! [`plan`] looks at a file's metadata alone, and gives each variable a [`Decoder`], which then takes its values slab
-//! by slab. The rules are in `numbers` with `fills` and `ranges`, `times` with `time_units`, `dates` and `bounds`, and
+//! by slab. The rules are in `numbers` with `fills`, `unpacking` and `ranges`, `times` with `time_units`, `dates` and `bounds`, and
 //! `text`; `dimensions` settles the shapes.
 
 mod bounds;
@@ -16,6 +16,7 @@ mod tests;
 mod text;
 mod time_units;
 mod times;
+pub mod unpacking;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::UInt8Type;
@@ -32,6 +33,7 @@ use crate::dataset::stored::{Description, StoredVariable};
 use crate::dataset::{Attribute, Attributes};
 use crate::encoding::{Codec, NumberCodec};
 use crate::failure::Failure;
+use crate::tiles::{Grid, Meaning, Tiling};
 use crate::warning::Warning;
 
 /// Which conventions apply: a recipe's `read.decode`.
@@ -116,6 +118,13 @@ impl Planned {
     pub fn characters(&self) -> Option<u64> {
         self.stored_shape.get(self.dimensions.len()).copied()
     }
+
+    /// The tiles for a slab of this shape, if it is to have any.
+    pub fn grid(&self, shape: &[u64], tiling: &Tiling) -> Option<Grid> {
+        let names = self.dimensions.iter().map(|(name, _)| name.as_str());
+        let grid = tiling.grid_for(&self.name, &names.zip(shape.iter().copied()).collect::<Vec<_>>());
+        grid.filter(|_| self.decoder.meaning().is_some())
+    }
 }
 
 impl Decoder {
@@ -128,6 +137,11 @@ impl Decoder {
             }
             Self::Flags | Self::Times(_) => None,
         }
+    }
+
+    /// What its stored numbers mean, if tiles can keep them. Times, flags and text are never in tiles.
+    pub fn meaning(&self) -> Option<Meaning> {
+        if let Self::Numbers(rule, None) = self { rule.meaning() } else { None }
     }
 
     /// Stored values of a NetCDF file, with what libnetcdf reads where the plugin has null for never written.

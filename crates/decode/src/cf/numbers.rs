@@ -1,18 +1,18 @@
 //! Masking with fills, `_Unsigned`, and packing with `scale_factor` and `add_offset`.
 
-use std::sync::Arc;
-
 use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray, make_array};
-use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Float32Type, Float64Type};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{ArrowPrimitiveType, DataType};
 use ndkeep_plugin::Type;
 
 use super::fills::{Fills, default_fill, in_other_signedness, numbers};
+use super::unpacking::{Packing, mask_and_unpack};
 use super::{ranges, use_up};
 use crate::dataset::numbers::{Native, Number, with_number_type};
 use crate::dataset::stored::{StoredVariable, arrow_type};
 use crate::dataset::{Attribute, Item, find};
 use crate::encoding::{self, NumberCodec};
+use crate::tiles::Meaning;
 use crate::warning::{Warning, WarningKind};
 
 /// How the numbers of one variable are masked and unpacked.
@@ -24,13 +24,6 @@ pub struct Rule {
     /// The integer type of the other signedness that the bits really are.
     reinterpret: Option<DataType>,
     packing: Option<Packing>,
-}
-
-#[derive(Clone, Copy)]
-struct Packing {
-    scale: f64,
-    offset: f64,
-    single: bool,
 }
 
 impl Rule {
@@ -134,6 +127,17 @@ impl Rule {
         !is_float && 8.0 * precision * largest < scale.abs() && scale.abs() > least && largest < most
     }
 
+    /// What the stored numbers mean, for tiles that keep them. JSON has no number for a packing that is not finite.
+    pub fn meaning(&self) -> Option<Meaning> {
+        self.packing.is_none_or(|packing| packing.scale.is_finite() && packing.offset.is_finite()).then(|| Meaning {
+            kind: self.reinterpret.clone().unwrap_or_else(|| arrow_type(self.kind)),
+            gap: self.usual_gap(),
+            missing: self.fills.as_ref().map(|fills| fills.all.clone()),
+            packing: self.packing,
+            is_as_in_file: true,
+        })
+    }
+
     /// Decodes stored values.
     pub fn apply(&self, name: &str, mut values: ArrayRef, warnings: &mut Vec<Warning>) -> ArrayRef {
         let Some(fills) = &self.fills else { return values };
@@ -141,41 +145,20 @@ impl Rule {
             values =
                 make_array(values.to_data().into_builder().data_type(kind.clone()).build().expect("the same width"));
         }
+        let decoded = mask_and_unpack(&values, &fills.all, self.packing);
         with_number_type!(values.data_type(), T => {
             let values = values.as_primitive::<T>();
             if let Some(fill) = fills.doubtful.filter(|&fill| contains(values, fill)) {
                 warnings.push(doubtful_fill(name, fill));
             }
-            let nulls = nulls(values, &fills.all);
-            if self.packing.is_some() && self.stored_width == 8 && has_rounded_integers(values, nulls.as_ref()) {
+            if self.packing.is_some() && self.stored_width == 8 && has_rounded_integers(values, decoded.nulls()) {
                 let message = format!(
                     "{name} is rounded to float64 to unpack it; `read.decode.mask_and_scale: false` keeps its integers"
                 );
                 warnings.push(Warning::new(WarningKind::LeftOut, message));
             }
-            match self.packing {
-                None => without(values, nulls),
-                Some(packing) if packing.single => {
-                    unpack::<T, Float32Type>(values, nulls, |value| packing.in_float32(value))
-                }
-                Some(packing) => unpack::<T, Float64Type>(values, nulls, |value| packing.in_float64(value)),
-            }
-        }, _ => values)
-    }
-}
-
-impl Packing {
-    fn in_float32(self, value: f64) -> f32 {
-        value as f32 * self.scale as f32 + self.offset as f32
-    }
-
-    fn in_float64(self, value: f64) -> f64 {
-        value * self.scale + self.offset
-    }
-
-    /// For an attribute, which must round exactly as the values do.
-    fn formula(self, value: f64) -> f64 {
-        if self.single { self.in_float32(value).into() } else { self.in_float64(value) }
+        }, _ => {});
+        decoded
     }
 }
 
@@ -213,42 +196,4 @@ pub fn other_signedness(kind: Type, unsigned: bool) -> Option<DataType> {
         (Type::UInt64, false) => DataType::Int64,
         _ => return None,
     })
-}
-
-fn mask<N: Native>(values: &[N], known: Option<&NullBuffer>, is_fill: impl Fn(N) -> bool) -> Option<NullBuffer> {
-    let is_null = |value: N| is_fill(value) || value.partial_cmp(&value).is_none();
-    let found = NullBuffer::new(BooleanBuffer::collect_bool(values.len(), |index| !is_null(values[index])));
-    NullBuffer::union(known, Some(&found)).filter(|nulls| nulls.null_count() > 0)
-}
-
-fn nulls<T: ArrowPrimitiveType<Native: Native>>(values: &PrimitiveArray<T>, fills: &[Number]) -> Option<NullBuffer> {
-    let fills: Vec<T::Native> = fills.iter().filter_map(|&fill| Native::exactly(fill)).collect();
-    match fills[..] {
-        [one] => mask(values.values(), values.nulls(), |value| value == one),
-        [one, other] => mask(values.values(), values.nulls(), |value| value == one || value == other),
-        _ => mask(values.values(), values.nulls(), |value| fills.contains(&value)),
-    }
-}
-
-/// Lance stores the bytes under nulls, and zeros compress best.
-fn zeroed<T: ArrowPrimitiveType>(mut values: Vec<T::Native>, nulls: Option<NullBuffer>) -> ArrayRef {
-    if let Some(nulls) = &nulls {
-        (!nulls.inner()).set_slices().for_each(|(start, end)| values[start..end].fill(Default::default()));
-    }
-    Arc::new(PrimitiveArray::<T>::new(values.into(), nulls))
-}
-
-fn without<T: ArrowPrimitiveType>(values: &PrimitiveArray<T>, nulls: Option<NullBuffer>) -> ArrayRef {
-    if nulls.is_some() { zeroed::<T>(values.values().to_vec(), nulls) } else { Arc::new(values.clone()) }
-}
-
-fn unpack<T: ArrowPrimitiveType<Native: Native>, Real: ArrowPrimitiveType<Native: Native>>(
-    packed: &PrimitiveArray<T>,
-    nulls: Option<NullBuffer>,
-    formula: impl Fn(f64) -> Real::Native,
-) -> ArrayRef {
-    let values: Vec<_> = packed.values().iter().map(|value| formula(value.to_f64())).collect();
-    // A scale or offset that is NaN makes more nulls.
-    let nulls = if formula(0.0).to_f64().is_finite() { nulls } else { mask(&values, nulls.as_ref(), |_| false) };
-    zeroed::<Real>(values, nulls)
 }

@@ -8,10 +8,11 @@ use super::numbers::Number;
 use super::{Attributes, Dataset, json};
 
 /// Leaves out the global attributes that are named.
-pub fn fingerprint(dataset: &Dataset, ignored: &[&str]) -> blake3::Hash {
+pub fn fingerprint(dataset: &Dataset, ignored: &[&str]) -> std::io::Result<blake3::Hash> {
     let mut out = std::io::BufWriter::new(blake3::Hasher::new());
-    let written = write(dataset, ignored, &mut out).and_then(|()| out.flush());
-    written.map(|()| out.get_ref().finalize()).expect("hashing cannot fail")
+    write(dataset, ignored, &mut out)?;
+    out.flush()?;
+    Ok(out.get_ref().finalize())
 }
 
 fn write(dataset: &Dataset, ignored: &[&str], out: &mut impl Write) -> std::io::Result<()> {
@@ -21,10 +22,13 @@ fn write(dataset: &Dataset, ignored: &[&str], out: &mut impl Write) -> std::io::
     for variable in variables {
         write!(out, "{:?}{:?}{:?}", variable.name(), variable.header.dimensions, variable.shape)?;
         write_attributes(&variable.header.attributes, &[], out)?;
-        for at in 0..variable.values.len() {
-            match Number::at(&variable.values, at) {
-                Some(number) => write_number(number, out)?,
-                None => write!(out, "{}", json::value(&variable.values, at))?,
+        for piece in variable.values.pieces() {
+            let piece = piece?;
+            for at in 0..piece.len() {
+                match Number::at(&piece, at) {
+                    Some(number) => write_number(number, out)?,
+                    None => write!(out, "{}", json::value(&piece, at))?,
+                }
             }
         }
     }

@@ -2,27 +2,31 @@
 //!
 //! ```text
 //! dataset    = attributes, u32 count, variable..., block structure, block patches (both empty without a record)
-//! variable   = u32 length, header, u32 size per dimension, u8 type, u32 values, block validity, block...
+//! variable   = u32 length, header, u32 size per dimension, array or tiles
+//! array      = u8 type, u32 values, block validity, block...
+//! tiles      = u8 TILES, text description, u64 start and u64 size of the shard, array of its extremes
 //! header     = text name, u32 count, text dimension..., attributes
 //! attributes = u32 count, (text name, u32 count or ONE, (u8 tag, 8 bytes or text)...)...
 //! text       = u32 length, UTF-8
 //! block      = u64 length, padding to 8, an Arrow buffer (validity is empty without nulls)
 //! ```
 //!
-//! Decoded values point into the buffer. `python/ndkeep/_flat.py` speaks the same format.
+//! Decoded values point into the buffer. `python/ndkeep/_flat.py` speaks the same format, but for tiles.
 
 use std::io::{Error, Result};
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, AsArray, make_array};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
 use arrow::buffer::Buffer;
 use arrow::datatypes::{DataType, TimeUnit};
 use rustc_hash::FxHashMap;
 
-use super::{Attribute, Attributes, Dataset, Header, Item, Variable};
+use super::{Attribute, Attributes, Dataset, Header, Item, Values, Variable};
 use crate::encoding::Record;
+use crate::tiles::{Description, Shard, Source, Tiles};
 
 const ONE: u32 = u32::MAX;
+const TILES: u8 = u8::MAX;
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 
 /// The types of values. A type's code is its position.
@@ -49,8 +53,29 @@ pub const TYPES: [DataType; 20] = [
     DataType::Duration(TimeUnit::Nanosecond),
 ];
 
-/// Appends a dataset. Blocks are aligned as if `out` began at a multiple of 8.
+/// Appends a dataset with all its values decoded. Blocks are aligned as if `out` began at a multiple of 8.
 pub fn encode(dataset: &Dataset, out: &mut Vec<u8>) -> Result<()> {
+    put_dataset(dataset, |variable, out| put_array(variable, &variable.values.whole()?, out), out)
+}
+
+/// As [`encode`], but leaves tiles as they are. Their shards must reach the reader in another way.
+pub fn encode_beside_shards(dataset: &Dataset, out: &mut Vec<u8>) -> Result<()> {
+    let put_values = |variable: &Variable, out: &mut Vec<u8>| {
+        if let Some(Tiles { description, shard, .. }) = variable.values.tiles() {
+            out.push(TILES);
+            put_text(&description.json, out);
+            out.extend([shard.start, shard.size].map(u64::to_ne_bytes).as_flattened());
+        }
+        put_array(variable, &variable.values.with_same_bounds()?, out)
+    };
+    put_dataset(dataset, put_values, out)
+}
+
+fn put_dataset(
+    dataset: &Dataset,
+    put_values: impl Fn(&Variable, &mut Vec<u8>) -> Result<()>,
+    out: &mut Vec<u8>,
+) -> Result<()> {
     put_attributes(&dataset.attributes, out);
     put_count(dataset.variables.len(), out);
     for variable in &dataset.variables {
@@ -63,7 +88,7 @@ pub fn encode(dataset: &Dataset, out: &mut Vec<u8>) -> Result<()> {
         let length = (out.len() - start) as u32;
         out[start - 4..start].copy_from_slice(&length.to_ne_bytes());
         out.extend(variable.shape.iter().flat_map(|size| size.to_ne_bytes()));
-        put_values(&variable.values, out).map_err(|error| Error::other(format!("{}: {error}", variable.name())))?;
+        put_values(variable, out)?;
     }
     put_block(dataset.encoding.as_ref().map_or(&[], |record| &record.structure), out);
     put_block(dataset.encoding.as_ref().map_or(&[], |record| &record.patches), out);
@@ -108,10 +133,11 @@ fn put_attributes(attributes: &Attributes, out: &mut Vec<u8>) {
     }
 }
 
-fn put_values(values: &dyn Array, out: &mut Vec<u8>) -> Result<()> {
+fn put_array(owner: &Variable, values: &dyn Array, out: &mut Vec<u8>) -> Result<()> {
     let kind = values.data_type();
     let code = TYPES.iter().position(|known| known == kind);
-    out.push(code.ok_or_else(|| Error::other(format!("values of the type {kind} are not supported")))? as u8);
+    let unsupported = || Error::other(format!("{}: values of the type {kind} are not supported", owner.name()));
+    out.push(code.ok_or_else(unsupported)? as u8);
     put_count(values.len(), out);
     let validity = values.nulls().filter(|nulls| nulls.null_count() > 0).map(|nulls| nulls.inner().sliced());
     put_block(validity.as_deref().unwrap_or_default(), out);
@@ -138,14 +164,19 @@ pub struct Decoder {
 impl Decoder {
     /// Reads one dataset. Its values point into the buffer.
     pub fn decode(&mut self, buffer: &Buffer) -> Result<Dataset> {
+        self.decode_beside_shards(buffer, None)
+    }
+
+    /// As [`Self::decode`], for a dataset whose tiles are in `shards`.
+    pub fn decode_beside_shards(&mut self, buffer: &Buffer, shards: Option<&Arc<dyn Source>>) -> Result<Dataset> {
         let mut cursor = Cursor { buffer, position: 0 };
         let attributes = cursor.attributes()?;
-        let variables = (0..cursor.count()?).map(|_| self.variable(&mut cursor)).collect::<Result<_>>()?;
+        let variables = (0..cursor.count()?).map(|_| self.variable(&mut cursor, shards)).collect::<Result<_>>()?;
         let record = Record { structure: cursor.block()?, patches: cursor.block()? };
         Ok(Dataset { attributes, variables, encoding: Some(record).filter(|record| !record.structure.is_empty()) })
     }
 
-    fn variable(&mut self, cursor: &mut Cursor) -> Result<Variable> {
+    fn variable(&mut self, cursor: &mut Cursor, shards: Option<&Arc<dyn Source>>) -> Result<Variable> {
         let length = cursor.count()? as usize;
         let mut within = Cursor { ..*cursor };
         let bytes = cursor.take(length)?;
@@ -164,15 +195,14 @@ impl Decoder {
             }
         };
         let shape: Vec<u32> = header.dimensions.iter().map(|_| cursor.count()).collect::<Result<_>>()?;
-        let kind = TYPES.get(usize::from(cursor.take(1)?[0])).ok_or_else(malformed)?;
-        let length = cursor.count()?;
-        if shape.iter().fold(1u32, |all, &size| all.saturating_mul(size)) != length {
+        let values: Values = match cursor.take(1)?[0] {
+            TILES => cursor.tiles(shards.ok_or_else(malformed)?)?.into(),
+            code => cursor.array(code)?.into(),
+        };
+        if shape.iter().fold(1usize, |all, &size| all.saturating_mul(size as usize)) != values.len() {
             return Err(malformed());
         }
-        let validity = Some(cursor.block()?).filter(|block| !block.is_empty());
-        let buffers = (0..1 + usize::from(*kind == DataType::Utf8)).map(|_| cursor.block()).collect::<Result<_>>()?;
-        let data = ArrayData::builder(kind.clone()).len(length as usize).null_bit_buffer(validity).buffers(buffers);
-        Ok(Variable { header, shape, values: make_array(data.align_buffers(true).build().map_err(Error::other)?) })
+        Ok(Variable { header, shape, values })
     }
 }
 
@@ -210,6 +240,22 @@ impl<'a> Cursor<'a> {
         self.position = self.position.next_multiple_of(8);
         self.take(length)?;
         Ok(self.buffer.slice_with_length(self.position - length, length))
+    }
+
+    fn array(&mut self, code: u8) -> Result<ArrayRef> {
+        let kind = TYPES.get(usize::from(code)).ok_or_else(malformed)?;
+        let length = self.count()?;
+        let validity = Some(self.block()?).filter(|block| !block.is_empty());
+        let buffers = (0..1 + usize::from(*kind == DataType::Utf8)).map(|_| self.block()).collect::<Result<_>>()?;
+        let data = ArrayData::builder(kind.clone()).len(length as usize).null_bit_buffer(validity).buffers(buffers);
+        Ok(make_array(data.align_buffers(true).build().map_err(Error::other)?))
+    }
+
+    fn tiles(&mut self, shards: &Arc<dyn Source>) -> Result<Tiles> {
+        let description = Description::parse(&self.text()?).ok_or_else(malformed)?;
+        let shard = Shard { source: shards.clone(), start: self.bits()?, size: self.bits()? };
+        let code = self.take(1)?[0];
+        Ok(Tiles::new(description.into(), shard, self.array(code)?))
     }
 
     fn item(&mut self) -> Result<Item> {

@@ -85,9 +85,13 @@ pub fn write_line_with<'a>(
         let comma = if position > 0 { "," } else { "" };
         let attrs = attributes(&variable.header.attributes);
         write!(out, r#"{comma}{name}:{{"dims":{dims},"shape":{shape},"attrs":{attrs},"values":["#)?;
-        for index in 0..variable.values.len() {
-            out.write_all(if index > 0 { b"," } else { b"" })?;
-            serde_json::to_writer(&mut *out, &value(&variable.values, index))?;
+        let mut separator: &[u8] = b"";
+        for piece in variable.values.pieces() {
+            let piece = piece?;
+            for index in 0..piece.len() {
+                out.write_all(std::mem::replace(&mut separator, b","))?;
+                serde_json::to_writer(&mut *out, &value(&piece, index))?;
+            }
         }
         out.write_all(b"]}")?;
     }

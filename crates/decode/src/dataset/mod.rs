@@ -1,17 +1,20 @@
 //! A dataset in memory: variables with named dimensions, and attributes.
 
+pub mod bounds;
 pub mod compare;
 pub mod flat;
 pub mod json;
 pub mod numbers;
 pub mod stored;
 pub mod time;
+mod values;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::array::{Array, StringArray};
 use arrow::datatypes::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
+pub use values::Values;
 
 /// The global attribute that holds a file's name.
 pub const SOURCE_FILE: &str = "source_file";
@@ -37,8 +40,7 @@ pub struct Variable {
     /// Shared, because a collection's files mostly repeat it.
     pub header: Arc<Header>,
     pub shape: Vec<u32>,
-    /// Flat, in C order.
-    pub values: ArrayRef,
+    pub values: Values,
 }
 
 /// All of a variable that is not its shape or its values.
@@ -155,14 +157,6 @@ impl Variable {
     pub fn name(&self) -> &str {
         &self.header.name
     }
-
-    /// What its values take in memory.
-    pub fn value_bytes(&self) -> usize {
-        match self.values.as_string_opt::<i32>() {
-            Some(texts) => text_bytes(texts) + 4 * texts.len(),
-            None => self.values.len() * self.values.data_type().primitive_width().unwrap_or(1),
-        }
-    }
 }
 
 impl Dataset {
@@ -174,7 +168,7 @@ impl Dataset {
     /// About what it takes as a row of Arrow columns.
     pub fn bytes(&self) -> usize {
         let of = |attributes: &Attributes| attributes.iter().map(|(_, value)| value.bytes()).sum::<usize>();
-        let variable = |variable: &Variable| 128 + variable.value_bytes() + of(&variable.header.attributes);
+        let variable = |variable: &Variable| 128 + variable.values.bytes() + of(&variable.header.attributes);
         let encoding = self.encoding.as_ref().map_or(0, |record| record.structure.len() + record.patches.len());
         128 + encoding + of(&self.attributes) + self.variables.iter().map(variable).sum::<usize>()
     }

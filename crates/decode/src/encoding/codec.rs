@@ -80,7 +80,7 @@ pub fn bits_of(number: Number, kind: &DataType) -> Option<u64> {
 }
 
 /// The bytes of one value as a number.
-pub(super) fn to_bits(value: &[u8]) -> u64 {
+pub(crate) fn to_bits(value: &[u8]) -> u64 {
     let mut bytes = [0; 8];
     bytes[..value.len()].copy_from_slice(value);
     u64::from_le_bytes(bytes)

@@ -8,6 +8,7 @@ pub mod patches;
 mod structure;
 
 use arrow::buffer::Buffer;
+pub(crate) use codec::to_bits;
 pub use codec::{Codec, Encoded, Epoch, NumberCodec, Packing, TextCodec, bits_of};
 pub use structure::{
     AttributeEntry, Cut, Definition, DimensionEntry, Member, NetcdfFormat, Structure, TypeUse, UserType, VariableEntry,

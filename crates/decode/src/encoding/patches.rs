@@ -47,8 +47,15 @@ fn damaged() -> Error {
 /// The entry for one slab of the variable at this position. It is empty if there is nothing to say.
 pub fn entry(position: usize, variable: &Planned, stored: &dyn Array, decoded: &dyn Array) -> Vec<u8> {
     let runs = if variable.decoder.is_surely_undone(stored, decoded) { None } else { runs(variable, stored, decoded) };
-    let runs = runs.unwrap_or_default();
-    let has_missing_integers = decoded.null_count() > 0 && decoded.data_type().is_integer();
+    entry_with(position, decoded.null_count() > 0 && decoded.data_type().is_integer(), runs.unwrap_or_default())
+}
+
+/// The entry for a slab in tiles, which have the stored values themselves.
+pub fn entry_for_tiles(position: usize, has_missing_integers: bool) -> Vec<u8> {
+    entry_with(position, has_missing_integers, Vec::new())
+}
+
+fn entry_with(position: usize, has_missing_integers: bool, runs: Vec<u8>) -> Vec<u8> {
     let mut entry = Vec::new();
     if has_missing_integers || !runs.is_empty() {
         put(2 * position as u64 + u64::from(has_missing_integers), &mut entry);

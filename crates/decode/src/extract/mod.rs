@@ -1,13 +1,15 @@
 //! Turns an open file into its rows.
 //!
 //! [`shaping`] chooses and renames the variables, and [`slabs`] divides them into rows. [`Extraction`] then reads one
-//! row at a time.
+//! row at a time, and leaves the variables that go into tiles to `tiler`.
 
 pub mod memory_limit;
 mod recorder;
 pub mod shaping;
 pub mod slabs;
+mod tiler;
 
+use std::io::Write;
 use std::sync::Arc;
 
 use arrow::buffer::Buffer;
@@ -17,11 +19,13 @@ use ndkeep_plugin::Slab;
 use self::memory_limit::MemoryLimit;
 use self::shaping::{Selection, Selector};
 use self::slabs::Slabs;
+use self::tiler::{Shards, Tiled, Tiler};
 use crate::cf::Planned;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
 use crate::encoding::{Record, patches};
 use crate::failure::{Failure, FailureKind};
 use crate::formats::OpenFile;
+use crate::tiles::Tiling;
 use crate::warning::{Warning, WarningKind};
 
 /// Shorter attributes are what every file has, and do not count toward the size of a row.
@@ -46,6 +50,7 @@ pub struct Extraction<'a> {
     latest: Vec<Option<Decoded>>,
     structure: Buffer,
     slabs: Slabs,
+    tiling: Option<Tiling>,
     limit: u64,
     long_attribute_bytes: u64,
     is_netcdf: bool,
@@ -66,7 +71,7 @@ impl<'a> Extraction<'a> {
         let undecoded = selector.recorder.look_at(&description, added);
         let Selection { mut variables, mut warnings, is_everything } = selector.select(&mut description)?;
         let shaping = &selector.shaping;
-        let slabs = Slabs::new(&variables, &shaping.split, shaping.max_dataset_size)?;
+        let slabs = Slabs::new(&variables, shaping)?;
         let structure = selector.recorder.structure(undecoded, &description, &variables, &slabs, shaping);
 
         let is_netcdf = description.notes.iter().any(|(topic, _)| topic == "format");
@@ -104,6 +109,7 @@ impl<'a> Extraction<'a> {
             latest,
             structure,
             slabs,
+            tiling: shaping.tiling.clone(),
             limit,
             long_attribute_bytes,
             is_netcdf,
@@ -122,8 +128,8 @@ impl<'a> Extraction<'a> {
         self.slabs.count()
     }
 
-    /// Reads and decodes the row with this number.
-    pub fn read(&mut self, part: u64) -> Result<Dataset, Failure> {
+    /// Reads and decodes the row with this number. The shards of its tiles, if it has any, are written to `shards`.
+    pub fn read(&mut self, part: u64, shards: &mut dyn Write) -> Result<Dataset, Failure> {
         let offsets = self.slabs.offsets(part);
         let mut dataset = Dataset { attributes: self.attributes.clone(), ..Dataset::default() };
         dataset.variables.reserve(self.variables.len());
@@ -137,43 +143,74 @@ impl<'a> Extraction<'a> {
         let mut bytes = self.long_attribute_bytes;
         let mut warnings = Vec::new();
         let mut all_patches: Vec<u8> = Vec::new();
-        for (position, ((index, planned), latest)) in self.variables.iter().zip(&mut self.latest).enumerate() {
-            let (start, count) = self.slabs.slab(planned, &offsets);
-            let slab = match latest.take().filter(|known| known.start == start) {
+        let mut shards = Shards::new(shards);
+        let is_split = !offsets.is_empty();
+        let slabs: Vec<_> = self.variables.iter().map(|(_, planned)| self.slabs.slab(planned, &offsets)).collect();
+        for (position, (start, count)) in slabs.into_iter().enumerate() {
+            let slab = match self.latest[position].take().filter(|known| known.start == start) {
                 Some(known) => known,
-                None => {
-                    let memory_limit = self.file.has_strings(*index).then(|| MemoryLimit::for_text(self.limit));
-                    let stored = self.file.read(*index, Slab { start: &start, count: &count });
-                    drop(memory_limit);
-                    let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
-                    let decoded = Slab { start: &start, count: &count[..planned.dimensions.len()] };
-                    let values = planned.decoder.decode(&planned.name, stored.clone(), decoded.len(), &mut warnings)?;
-                    let stored = if self.is_netcdf { planned.decoder.with_unwritten(stored) } else { stored };
-                    let patch = patches::entry(position, planned, &stored, &values);
-                    let shape = decoded.count.iter().map(|&size| size as u32).collect();
-                    Decoded {
-                        variable: Variable { header: self.headers[position].clone(), shape, values },
-                        start,
-                        patch,
-                    }
-                }
+                None => self.read_slab(position, start, &count, &mut shards, &mut warnings)?,
             };
-            // The metadata does not give the length of strings.
-            bytes += slab.variable.value_bytes() as u64;
-            if bytes > self.limit {
-                let message =
-                    format!("with the text of {}, a row takes more than {}", planned.name, ByteSize(self.limit));
-                return Err(Failure::new(FailureKind::TooLarge, message)
-                    .hint("use `read.split`, or raise `read.max_dataset_size`"));
-            }
             all_patches.extend(&slab.patch);
-            *latest = (!offsets.is_empty()).then(|| slab.clone());
+            if slab.variable.values.tiles().is_none() {
+                // The metadata gives neither the length of strings, nor whether tiles can hold a variable.
+                bytes += slab.variable.values.bytes() as u64;
+                self.check_size(bytes, &slab.variable)?;
+                self.latest[position] = is_split.then(|| slab.clone());
+            }
             dataset.variables.push(slab.variable);
         }
         dataset.encoding = Some(Record { structure: self.structure.clone(), patches: all_patches.into() });
-        warnings.retain(|warning| !self.warnings.contains(warning));
-        self.warnings.extend(warnings);
+        for warning in warnings {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
         Ok(dataset)
+    }
+
+    fn read_slab(
+        &mut self,
+        position: usize,
+        start: Vec<u64>,
+        count: &[u64],
+        shards: &mut Shards,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Decoded, Failure> {
+        let (index, ref planned) = self.variables[position];
+        let header = self.headers[position].clone();
+        let decoded = Slab { start: &start, count: &count[..planned.dimensions.len()] };
+        let shape = decoded.count.iter().map(|&size| size as u32).collect();
+
+        if let Some(tiling) = &self.tiling
+            && let Some(grid) = planned.grid(decoded.count, tiling)
+            && let (compression, is_netcdf) = (tiling.compression, self.is_netcdf)
+            && let tiler = (Tiler { index, planned, start: &start, grid, compression, is_netcdf })
+            && let Some(Tiled { tiles, has_nulls }) = tiler.write(&mut self.file, shards, warnings)?
+        {
+            let patch = patches::entry_for_tiles(position, has_nulls && tiles.kind.is_integer());
+            return Ok(Decoded { variable: Variable { header, shape, values: tiles.into() }, start, patch });
+        }
+
+        let memory_limit = self.file.has_strings(index).then(|| MemoryLimit::for_text(self.limit));
+        let stored = self.file.read(index, Slab { start: &start, count });
+        drop(memory_limit);
+        let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
+        let values = planned.decoder.decode(&planned.name, stored.clone(), decoded.len(), warnings)?;
+        let stored = if self.is_netcdf { planned.decoder.with_unwritten(stored) } else { stored };
+        let patch = patches::entry(position, planned, &stored, &values);
+        Ok(Decoded { variable: Variable { header, shape, values: values.into() }, start, patch })
+    }
+
+    /// Fails if a row has grown past its limit with this variable.
+    fn check_size(&self, bytes: u64, latest: &Variable) -> Result<(), Failure> {
+        if bytes <= self.limit {
+            return Ok(());
+        }
+        let content = if latest.values.data_type().is_numeric() { "values" } else { "text" };
+        let message =
+            format!("with the {content} of {}, a row takes more than {}", latest.name(), ByteSize(self.limit));
+        Err(Failure::new(FailureKind::TooLarge, message).hint("use `read.split`, or raise `read.max_dataset_size`"))
     }
 }
 

@@ -11,6 +11,7 @@ use crate::cf::{self, Planned};
 use crate::dataset::stored::Description;
 use crate::failure::{Failure, FailureKind};
 use crate::spelling::nearest;
+use crate::tiles::Tiling;
 use crate::warning::{Warning, WarningKind};
 
 /// The options of a recipe's `read` that decide what a file's rows look like.
@@ -25,6 +26,8 @@ pub struct Shaping {
     pub split: BTreeMap<String, u64>,
     pub strict: bool,
     pub max_dataset_size: u64,
+    /// It comes from the table, and changes no value.
+    pub tiling: Option<Tiling>,
 }
 
 impl Default for Shaping {
@@ -39,6 +42,7 @@ impl Default for Shaping {
             split: BTreeMap::new(),
             strict: false,
             max_dataset_size: 1 << 30,
+            tiling: None,
         }
     }
 }

@@ -1,14 +1,16 @@
 //! Divides a file into the rows that `split` asks for, and judges their size before any value is read.
 
-use std::collections::BTreeMap;
-
 use bytesize::ByteSize;
 use serde::{Deserialize, Serialize};
 
+use super::shaping::Shaping;
 use crate::cf::Planned;
 use crate::failure::{Failure, FailureKind};
+use crate::tiles::Tiling;
 
 const MAX_PARTS: u64 = 1_000_000;
+/// Tiles are read a variable at a time, so together they may take this many times a row's limit.
+const TILES_PER_LIMIT: u64 = 32;
 /// Arrow's lists count their values in 32 bits.
 const MAX_VALUES: u64 = i32::MAX as u64;
 
@@ -33,8 +35,9 @@ struct Cut {
 pub struct Slabs(Vec<Cut>);
 
 impl Slabs {
-    /// Applies `read.split`, and refuses a file whose rows would take more than `limit` bytes.
-    pub fn new(variables: &[(usize, Planned)], split: &BTreeMap<String, u64>, limit: u64) -> Result<Self, Failure> {
+    /// Applies `read.split`, and refuses a file whose rows would be too large.
+    pub fn new(variables: &[(usize, Planned)], shaping: &Shaping) -> Result<Self, Failure> {
+        let split = &shaping.split;
         let mut cuts: Vec<Cut> = Vec::new();
         for (name, size) in variables.iter().flat_map(|(_, variable)| &variable.dimensions) {
             if let Some(&step) = split.get(name).filter(|_| cuts.iter().all(|cut| cut.dimension != *name)) {
@@ -42,15 +45,15 @@ impl Slabs {
             }
         }
         let slabs = Self(cuts);
-        slabs.check_size(variables, limit).map_err(|failure| {
-            match split.keys().find(|name| slabs.0.iter().all(|cut| cut.dimension != **name)) {
+        slabs.check_size(variables, shaping.max_dataset_size, shaping.tiling.as_ref()).map_err(
+            |failure| match split.keys().find(|name| slabs.0.iter().all(|cut| cut.dimension != **name)) {
                 Some(unused) => {
                     let message = format!("{}; it has no dimension {unused} to split", failure.message);
                     Failure { message, ..failure }
                 }
                 None => failure,
-            }
-        })?;
+            },
+        )?;
         if slabs.count() > MAX_PARTS {
             let message = format!("it would be split into {} rows, and the limit is {MAX_PARTS}", slabs.count());
             return Err(Failure::new(FailureKind::TooLarge, message).hint("take larger steps in `read.split`"));
@@ -104,26 +107,52 @@ impl Slabs {
             .fold(0, |sum, variable| sum.saturating_add(self.values(variable).saturating_mul(variable.decoder.width())))
     }
 
-    fn check_size(&self, variables: &[(usize, Planned)], limit: u64) -> Result<(), Failure> {
-        let variables = variables.iter().map(|(_, variable)| variable);
-        let bytes = self.bytes(variables.clone());
+    /// Why a row would be too large, if it would.
+    fn excess<'a>(
+        &self,
+        variables: impl Iterator<Item = &'a Planned> + Clone,
+        limit: u64,
+        tiling: Option<&Tiling>,
+    ) -> Option<String> {
+        let too_much = |what: &str, bytes: u64, limit: u64| {
+            let excess =
+                || format!("{what} would take {} decoded, and the limit is {}", ByteSize(bytes), ByteSize(limit));
+            (bytes > limit).then(excess)
+        };
         let is_long = |variable: &&Planned| {
             self.values(variable) > MAX_VALUES || variable.dimensions.iter().any(|d| self.extent(d) > u32::MAX.into())
         };
-        let message = match variables.clone().find(is_long) {
-            _ if bytes > limit => {
-                format!("a row would take {} decoded, and the limit is {}", ByteSize(bytes), ByteSize(limit))
-            }
-            Some(long) => format!("{} has more than {MAX_VALUES} values in a row", long.name),
-            None => return Ok(()),
+        let too_long = variables.clone().find(is_long);
+        let too_long = too_long.map(|long| format!("{} has more than {MAX_VALUES} values in a row", long.name));
+        let all_bytes = self.bytes(variables.clone());
+        let Some(tiling) = tiling.filter(|_| all_bytes > limit) else {
+            return too_much("a row", all_bytes, limit).or(too_long);
         };
+        let (tiled, others): (Vec<&Planned>, Vec<&Planned>) = variables.partition(|variable| {
+            variable.grid(&variable.dimensions.iter().map(|d| self.extent(d)).collect::<Vec<_>>(), tiling).is_some()
+        });
+        let alone = |variable: &&Planned| too_much(&variable.name, self.bytes([*variable].into_iter()), limit);
+        too_much("a row", self.bytes(others.into_iter()), limit)
+            .or_else(|| tiled.iter().find_map(alone))
+            .or_else(|| too_much("a row with its tiles", all_bytes, limit.saturating_mul(TILES_PER_LIMIT)))
+            .or(too_long)
+    }
+
+    fn check_size(&self, variables: &[(usize, Planned)], limit: u64, tiling: Option<&Tiling>) -> Result<(), Failure> {
+        let variables = variables.iter().map(|(_, variable)| variable);
+        let Some(message) = self.excess(variables.clone(), limit, tiling) else { return Ok(()) };
+        let would_tiles_do =
+            tiling.is_none() && self.excess(variables.clone(), limit, Some(&Tiling::default())).is_none();
         let largest =
             variables.clone().max_by_key(|variable| self.bytes([*variable].into_iter())).expect("something is large");
         let suggested_split = self.suggestion(variables, largest, limit);
-        let hint = match &suggested_split {
+        let mut hint = match &suggested_split {
             Some(split) => format!("set `read.split: {split}`, or raise `read.max_dataset_size`"),
             None => "raise `read.max_dataset_size`, or `read.drop` large variables".into(),
         };
+        if would_tiles_do {
+            hint += "; a table with `table.layout: tiles` takes it as it is";
+        }
         Err(Failure { suggested_split, ..Failure::new(FailureKind::TooLarge, message).hint(hint) })
     }
 

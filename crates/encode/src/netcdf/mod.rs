@@ -61,7 +61,7 @@ impl Writer {
                     put(Data::Fixed(&element.assemble(&values).ok_or_else(unequal)?))?;
                 }
                 (None, Codec::Text(codec)) if first.variable.kind.width().is_none() => {
-                    let texts = codec.strings(first.texts()?).map(CString::new).collect::<Result<Vec<_>, _>>();
+                    let texts = codec.strings(&first.texts()?).map(CString::new).collect::<Result<Vec<_>, _>>();
                     let message = format!("{} has text with a NUL character, which NetCDF cannot hold", output.name);
                     put(Data::Strings(&texts.map_err(|_| Failure::new(FailureKind::Unwritable, message))?))?;
                 }

@@ -20,11 +20,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use file::OpenFile;
 use lance_file::version::ConcreteFileVersion;
 use lance_table::format::Fragment;
+use ndkeep_decode::tiles::Tiles;
 use page::Page;
 use rustc_hash::FxHashMap;
 
 use super::snapshot::Snapshot;
 use super::values::Values;
+use crate::error::Result;
 use crate::table::layout::Column;
 use crate::table::layout::names::VALUES;
 use crate::table::store::guard::guarded_work;
@@ -38,7 +40,12 @@ pub struct Pages {
     files: Mutex<FxHashMap<String, Shared<OpenFile>>>,
     /// By the id of the leaf field.
     leaves: Mutex<FxHashMap<i32, Shared<Leaf>>>,
+    /// By the column's field.
+    tiles: Mutex<FxHashMap<String, Shared<Result<Option<TilesOfRows>>>>>,
 }
+
+/// For each row of a fragment, deleted or not.
+type TilesOfRows = Arc<[Option<Tiles>]>;
 
 struct Leaf {
     file: Arc<OpenFile>,
@@ -56,6 +63,20 @@ fn once<K: Eq + std::hash::Hash, T>(
 }
 
 impl Pages {
+    /// Where the tiles of a column are, if the fragment has any.
+    pub(super) fn tiles(
+        &self,
+        snapshot: &Snapshot,
+        fragment: &Fragment,
+        column: &Column,
+    ) -> Result<Option<TilesOfRows>> {
+        let find = || {
+            let rows: Vec<u32> = (0..snapshot.physical_rows(fragment)? as u32).collect();
+            Ok(snapshot.tiles(fragment, &column.field, &rows)?.map(Arc::from))
+        };
+        Result::clone(&once(&self.tiles, column.field.clone(), || Some(find())).expect("always made"))
+    }
+
     /// The values of these rows, which are in order. `None` leaves them to Lance.
     pub(super) fn read(
         &self,
