@@ -54,6 +54,26 @@ def large(scratch):
     print("compact     ", ndkeep("run", recipe))
 
 
+def satellite(scratch):
+    """A file of 15 packed variables of 4,500 by 6,000 goes into tiles whole, in small chunks and in one each."""
+    table, folder = scratch / "table.lance", scratch / "in"
+    folder.mkdir()
+    recipe = write_recipe(scratch / "recipe.yaml", folder, {"uri": str(table), "layout": "tiles"})
+    shape, rng = (1, 4500, 6000), np.random.default_rng(0)
+    for chunks in [(1, 900, 1200), shape]:
+        remove(table)
+        with netCDF4.Dataset(folder / "a.nc", "w") as file:
+            axes = [file.createDimension(*axis) for axis in zip(["time", "lat", "lon"], shape, strict=True)]
+            for number in range(15):
+                variable = file.createVariable(f"v{number}", "i2", axes, zlib=True, complevel=1, chunksizes=chunks)
+                variable[:] = rng.integers(0, 4000, shape, "i2")
+                variable.scale_factor = np.float32(0.01)
+        print(f"load {chunks}", ndkeep("run", recipe), f"  {size(table) / size(folder):.2f} of the source")
+    print("verify ", ndkeep("verify", table))
+    print("sql    ", ndkeep("sql", table, "SELECT avg(v0 + v14) FROM points"))
+    print("export ", ndkeep("export", table, scratch / "out", "--format=zarr"))
+
+
 def wide(scratch):
     """A day's ten files reach a table of 500 variables and 6,000 leaf fields, with and without a new attribute."""
     folder, table = scratch / "in", scratch / "table.lance"
@@ -92,7 +112,7 @@ def million(scratch):
     print("plan", ndkeep("plan", recipe))
 
 
-cases = {case.__name__: case for case in [large, wide, million]}
+cases = {case.__name__: case for case in [large, satellite, wide, million]}
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("case", choices=cases)
 case = cases[parser.parse_args().case]

@@ -12,11 +12,14 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path)
 parser.add_argument("--peer", type=shlex.split, help="a command, which is given the folder and a table to write")
 parser.add_argument("--runs", type=int, default=3)
+parser.add_argument("--layout", choices=["rows", "tiles"], default="rows")
 arguments = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as scratch:
     table = Path(scratch, "table.lance")
-    recipe = write_recipe(Path(scratch, "recipe.yaml"), arguments.folder, table)
+    recipe = write_recipe(
+        Path(scratch, "recipe.yaml"), arguments.folder, {"uri": str(table), "layout": arguments.layout}
+    )
     contenders = {"ndkeep": lambda: ndkeep("run", recipe)}
     if arguments.peer:
         contenders["peer"] = lambda: measure(*arguments.peer, arguments.folder, table)

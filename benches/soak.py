@@ -23,17 +23,19 @@ parser.add_argument("--kills", type=int, default=600)
 parser.add_argument("--races", type=int, default=400)
 parser.add_argument("--flips", type=int, default=50)
 parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--layout", choices=["rows", "tiles"], default="rows")
 arguments = parser.parse_args()
 rng, pool, tally = random.Random(arguments.seed), sorted(arguments.folder.rglob("*.nc")), Counter()
 scratch = Path(tempfile.mkdtemp())
 print(f"After a failure, the table stays in {scratch}", flush=True)
 folder, table = scratch / "in", scratch / "table.lance"
 folder.mkdir()
+settings = {"uri": str(table), "layout": arguments.layout, "tile_threshold": 20, "tile_shape": {"N_LEVELS": 32}}
 mirror = {"sync": {"files": "*.nc", "commit_every": 5, "max_removed": 1000}}
 steps = [mirror, {"compact": {"target_fragment_size": "2MiB"}}, {"cleanup": {"older_than": "5s"}}]
-RUN = ["run", write_recipe(scratch / "recipe.yaml", folder, table, *steps)]
-CLEAN = ["run", write_recipe(scratch / "clean.yaml", folder, table, {"cleanup": {"older_than": "0s"}})]
-REBUILD = ["run", write_recipe(scratch / "rebuild.yaml", folder, table, {"sync": {"files": "*.nc"}}), "--rebuild"]
+RUN = ["run", write_recipe(scratch / "recipe.yaml", folder, settings, *steps)]
+CLEAN = ["run", write_recipe(scratch / "clean.yaml", folder, settings, {"cleanup": {"older_than": "0s"}})]
+REBUILD = ["run", write_recipe(scratch / "rebuild.yaml", folder, settings, {"sync": {"files": "*.nc"}}), "--rebuild"]
 COUNTS = "SELECT source_file, count(*) AS n FROM points('TEMP') GROUP BY 1"
 answers = scratch / "answers"
 answers.mkdir()

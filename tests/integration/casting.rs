@@ -1,6 +1,6 @@
 //! Types and names that differ between files.
 
-use crate::support::*;
+use super::support::*;
 
 fn site_with(table: &str, batch: usize) -> Site {
     Site::new(&format!("table: {{uri: t.lance, {table}}}\nsteps: [ingest: {{files: 'in/*', commit_every: {batch}}}]"))

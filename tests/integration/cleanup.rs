@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::*;
+use super::support::*;
 
 const CLEAN: [&str; 3] = ["run", "clean.yaml", "--json"];
 const RESTORE: [&str; 3] = ["restore", TABLE, "1"];

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::CommandExt;
 
-use crate::support::*;
+use super::support::*;
 
 const STAGES: [&str; 6] =
     ["data-written", "batch-read", "before-commit", "manifest-written", "manifest-linked", "after-commit"];

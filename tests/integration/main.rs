@@ -6,6 +6,7 @@ mod crashes;
 mod decoding;
 mod done_list;
 mod failures;
+mod in_tiles;
 mod layers;
 mod log;
 mod model;
@@ -28,3 +29,6 @@ mod support;
 mod sync;
 mod upkeep;
 mod versions;
+
+/// What [`support::Site`] adds to the `table` of each recipe.
+const TABLE_KEYS: &str = "";

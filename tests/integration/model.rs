@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 
-use crate::support::*;
+use super::support::*;
 
 const RECIPE: &str = "read: {key: '{{ file.name[0] }}', rank: '{{ file.name[1] }}'}
 steps:

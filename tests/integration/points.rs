@@ -1,6 +1,6 @@
 //! `scan --format csv`.
 
-use crate::support::*;
+use super::support::*;
 
 fn csv(arguments: &[&str]) -> Outcome {
     let site = Site::new(INGEST);

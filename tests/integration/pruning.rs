@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::strategy::ValueTree;
 
-use crate::support::*;
+use super::support::*;
 
 /// Each variable's declaration, its values in CDL, and the constants to compare it with.
 const VARIABLES: [(&str, &str, &[&str], &[&str]); 6] = [

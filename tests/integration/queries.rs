@@ -2,7 +2,7 @@
 
 use std::process::Stdio;
 
-use crate::support::*;
+use super::support::*;
 
 const STATIONS: [(&str, f64, f64, usize, &str); 6] = [
     ("A1", 52.5, 4.0, 50, "06-01"),

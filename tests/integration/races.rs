@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::support::*;
+use super::support::*;
 
 /// Each with its step. A folder's files are in `prepare`.
 const OPERATIONS: [(&str, &str); 8] = [

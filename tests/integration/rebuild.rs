@@ -1,6 +1,6 @@
 //! `run --rebuild`.
 
-use crate::support::*;
+use super::support::*;
 
 const REBUILD: [&str; 4] = ["run", "recipe.yaml", "--json", "--rebuild"];
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use proptest::prelude::*;
 
-use crate::support::*;
+use super::support::*;
 
 const IN_PAIRS: &str = "steps: [ingest: {files: 'in/*', commit_every: 2}]";
 const ALL: [(&str, i64); 4] = [("a", 1), ("b", 2), ("c", 3), ("d", 4)];

@@ -1,6 +1,6 @@
 //! Files that are too large for one row.
 
-use crate::support::*;
+use super::support::*;
 
 fn grid(site: &Site, kind: &str, steps: usize) {
     let values: Vec<String> = (0..2 * steps).map(|value| value.to_string()).collect();

@@ -1,6 +1,6 @@
 //! `compact`, `cleanup` and `check`.
 
-use crate::support::*;
+use super::support::*;
 
 fn four_versions() -> Site {
     Site::loaded(

@@ -12,6 +12,9 @@ import xarray as xr
 PROJECT = Path(__file__).resolve().parents[2]
 EXECUTABLE = os.environ["NDKEEP_EXECUTABLE"]
 
+# What every recipe has under `table`. The fixture `layout` sets it.
+TABLE_KEYS = {}
+
 
 def cli(*arguments, code=0, text=True, **options):
     done = subprocess.run([EXECUTABLE, *map(str, arguments)], capture_output=True, text=text, **options)
@@ -22,7 +25,7 @@ def cli(*arguments, code=0, text=True, **options):
 def recipe(files="in/*", step="sync", table=None, uri="t.lance", read=None, **options):
     return {
         "version": 1,
-        "table": {"uri": str(uri), **(table or {})},
+        "table": {"uri": str(uri), **TABLE_KEYS, **(table or {})},
         "read": read or {},
         "steps": [{step: {"files": files, **options}}],
     }

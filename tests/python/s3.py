@@ -110,6 +110,8 @@ class _Relay(http.server.BaseHTTPRequestHandler):
             upstream.request(self.command, self.path, body, dict(self.headers))
             reply = upstream.getresponse()
             content = reply.read()
+        with self.server.lock:
+            self.server.body_bytes += len(content)
         if fault != "drop":
             self.answer(reply.status, reply.getheaders(), content[: len(content) // 2] if fault == "cut" else content)
 
@@ -132,6 +134,7 @@ def proxy(bucket, fault=lambda method, path: None):
     """`fault` gives a status to answer with, "cut" for half the body, "drop" for no reply, or None."""
     with _Proxy(("127.0.0.1", 0), _Relay) as server:
         server.upstream, server.fault, server.requests, server.lock = bucket.port, fault, [], threading.Lock()
+        server.body_bytes = 0
         server.options = bucket.options(server.server_port)
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         try:

@@ -21,6 +21,8 @@ from helpers import PROJECT, is_running, processes, recipe, wait_until, write
 import ndkeep
 from ndkeep._cube import array
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 
 def whole(rng, steps, height, width):
     values = rng.random((steps, height, width), "f4")

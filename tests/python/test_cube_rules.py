@@ -11,6 +11,8 @@ from helpers import profile, recipe, write
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 
 def grid(days, name="sst", mark=0.0, lat=(0.1, 0.2), **others):
     days = np.atleast_1d(days)

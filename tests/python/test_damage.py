@@ -10,10 +10,13 @@ from pathlib import Path
 import h5py
 import netCDF4
 import numpy as np
+import pytest
 import zarr
 from helpers import EXECUTABLE, cli, outcomes, profile, recipe, rows, save, write
 
 import ndkeep
+
+pytestmark = pytest.mark.usefixtures("layout")
 
 
 def test_a_declared_petabyte_is_refused_from_the_metadata():

@@ -9,6 +9,8 @@ from helpers import outcomes, profile, recipe, rows, save, wait_until, write
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 
 @pytest.fixture
 def client():

@@ -15,7 +15,10 @@ from round_trip import assert_comes_back, differences, stored, write_granule
 
 import ndkeep
 
-pytestmark = pytest.mark.filterwarnings("ignore::xarray.SerializationWarning", "ignore:Duplicate dimension")
+pytestmark = [
+    pytest.mark.usefixtures("layout"),
+    pytest.mark.filterwarnings("ignore::xarray.SerializationWarning", "ignore:Duplicate dimension"),
+]
 FORMATS = ["NETCDF3_CLASSIC", "NETCDF3_64BIT_OFFSET", "NETCDF3_64BIT_DATA", "NETCDF4_CLASSIC", "NETCDF4"]
 
 
@@ -152,13 +155,13 @@ def test_the_first_releases_rows_are_exported_beside_new_ones(folder):
     xr.testing.assert_equal(xr.load_dataset("out/in/b.nc"), xr.load_dataset("in/b.nc"))
 
 
-def test_the_record_shows_in_no_scan_and_pylance_reads_the_table():
+def test_the_record_shows_in_no_scan_and_pylance_reads_the_table(layout):
     write_granule("in/a.nc", "NETCDF3_CLASSIC")
     table = load()
     assert rows()["a.nc"]["variables"]["sst"]["attrs"].keys() == {"units", "valid_range"}
     assert not any("encoding" in name for name in [*table.variables(), *table.sql("FROM datasets").to_pandas()])
     assert b"__stats__" not in cli("scan", "t.lance", "--format=arrow", text=False).stdout
-    assert len(lance.dataset("t.lance").to_table()["sst"][0]["values"]) == 35
+    assert len(lance.dataset("t.lance").to_table()["sst"][0]["values"]) == (35 if layout == "rows" else 0)
 
 
 @pytest.mark.parametrize("split", [{}, {"time": 2}])

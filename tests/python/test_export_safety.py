@@ -19,6 +19,8 @@ from round_trip import assert_comes_back, write_granule
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 NAMES = ["00.nc", "01.nc", "02.nc"]
 
 

@@ -10,6 +10,8 @@ from helpers import inspect, recipe, rows, values, warning_kinds
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 KINDS = ["i2", "i4", "i8", "u2", "u4", "u8"]
 
 

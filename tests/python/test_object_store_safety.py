@@ -14,6 +14,8 @@ from s3 import proxy
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 
 def from_bucket(bucket, files, options=None, **settings):
     return recipe(files, **settings) | {"root": bucket.uri, "storage_options": options or bucket.options()}

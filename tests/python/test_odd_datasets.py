@@ -14,7 +14,7 @@ from helpers import cli, outcomes, recipe, write
 
 import ndkeep
 
-pytestmark = pytest.mark.filterwarnings("error::ndkeep.NdkeepWarning")
+pytestmark = [pytest.mark.usefixtures("layout"), pytest.mark.filterwarnings("error::ndkeep.NdkeepWarning")]
 LARGE = 95042027804193145
 
 

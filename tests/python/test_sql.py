@@ -16,6 +16,8 @@ from helpers import cli, processes, profile, recipe, write, write_profiles
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 
 def load(**options):
     ndkeep.run(recipe(**options)).raise_for_status()

@@ -14,6 +14,8 @@ from helpers import cli, recipe, write
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 START = np.datetime64("2026-01-01", "us")
 NUMBERS = ["LAT", "TEMP", "PSAL", "COUNT", "BITS", "HEIGHT", "z"]
 TYPES = dict.fromkeys(NUMBERS, pa.float64()) | {"BITS": pa.int64(), "QC": pa.string(), "TIME": pa.timestamp("us")}

@@ -17,6 +17,8 @@ from helpers import EXECUTABLE, cli, recipe, wait_until, write, write_profiles
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 QUERY = "SELECT source_file, TIME, depth_index, nullif(TEMP, 0) AS TEMP FROM points"
 READERS = {
     "csv": lambda path: pd.read_csv(path, parse_dates=["TIME"]),

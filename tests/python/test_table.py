@@ -13,6 +13,8 @@ from helpers import cli, processes, profile, recipe, save, write, write_profiles
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 
 @pytest.fixture
 def table():
@@ -116,7 +118,7 @@ def test_split_times_beyond_nanoseconds_are_joined_and_a_doubled_file_is_refused
         ndkeep.open("t.lance").read("a.nc")
 
 
-def test_a_split_file_stays_whole_when_compaction_reorders_its_rows():
+def test_a_split_file_stays_whole_when_compaction_reorders_its_rows(layout):
     write(profile(), "in/a.nc")
     field = np.zeros((2, 2_200_000))  # A fragment for each row, and the second is too large to be merged.
     field[0, 0] = 1  # Lance spends two bytes a value on a list that is constant.
@@ -126,6 +128,7 @@ def test_a_split_file_stays_whole_when_compaction_reorders_its_rows():
     job["steps"].append({"compact": {"target_fragment_size": "1MiB"}})
     ndkeep.run(job).raise_for_status()
     table = ndkeep.open("t.lance")
-    assert [row.to_xarray().attrs.get("split_offset_time") for row in table.scan([])] == [1, None, 0]
+    offsets = [row.to_xarray().attrs.get("split_offset_time") for row in table.scan([])]
+    assert offsets == ([1, None, 0] if layout == "rows" else [None, 0, 1])
     assert np.array_equal(table.read("b.nc").v, field)
     cli("verify", "t.lance", "--recipe", save(job))

@@ -9,6 +9,8 @@ from helpers import cli
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 # With this many columns, Lance would end a page after each dataset's `v`.
 SCALARS = {f"s{number}": number for number in range(100)}
 LENGTH = 200_000

@@ -6,6 +6,8 @@ from helpers import profile
 
 import ndkeep
 
+pytestmark = pytest.mark.usefixtures("layout")
+
 
 def stations(table):
     return [row.to_xarray().attrs["station"] for row in table.scan(project=[])]

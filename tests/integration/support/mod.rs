@@ -64,7 +64,8 @@ impl Site {
     /// Adds the version, and the table unless the text has one.
     pub fn recipe_at(&self, path: &str, text: &str) {
         let table = if text.contains("table:") { String::new() } else { format!("table: {{uri: {TABLE}}}\n") };
-        self.write(path, format!("version: 1\n{table}{text}\n"));
+        let recipe = format!("version: 1\n{table}{text}\n");
+        self.write(path, recipe.replace("table: {", &format!("table: {{{}", super::TABLE_KEYS)));
     }
 
     pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) {
