@@ -72,8 +72,10 @@ impl Block {
                 .hint("`ndkeep run --rebuild` writes the records again"));
         }
         let (mut bytes, width) = (bytes.to_vec(), self.missing.len());
+        let many_missing = self.missing.repeat(256);
         for (start, end) in (!nulls.inner()).set_slices() {
-            bytes[start * width..end * width].chunks_exact_mut(width).for_each(|at| at.copy_from_slice(&self.missing));
+            let gaps = bytes[start * width..end * width].chunks_mut(many_missing.len());
+            gaps.for_each(|gap| gap.copy_from_slice(&many_missing[..gap.len()]));
         }
         Ok(bytes.into())
     }

@@ -14,7 +14,7 @@ use crate::table::layout::Layout;
 use crate::table::layout::options::Compression;
 use crate::table::store::Store;
 
-/// The most decoded bytes that are being written at once. A single data file may exceed it.
+/// The most bytes of rows that are being written at once. A single data file may exceed it.
 const WRITING_BYTES: usize = 144 << 20;
 
 /// A data file that waits for its commit.
@@ -54,7 +54,7 @@ pub struct Staging {
 }
 
 impl Staging {
-    /// Starts to write rows of this decoded size on another thread, as soon as there is room for them.
+    /// Starts to write rows of this size on another thread, as soon as there is room for them.
     pub fn start(
         &mut self,
         destination: Destination,

@@ -28,6 +28,31 @@ use crate::table::read::{decode, tiles};
 
 /// Decoded bytes. A fragment costs time and space for each field, so it should not be much smaller.
 const FRAGMENT_BYTES: usize = 32 << 20;
+/// Tiles are compressed already, and are only copied. So they may fill a fragment as a compaction would.
+const FRAGMENT_SHARD_BYTES: usize = 128 << 20;
+
+/// The size of some rows.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    decoded: usize,
+    shards: usize,
+}
+
+impl Size {
+    fn of(dataset: &Dataset) -> Self {
+        let tiled = dataset.variables.iter().filter_map(|variable| variable.values.tiles());
+        let shards: usize = tiled.map(|tiles| tiles.shard.size as usize).sum();
+        Self { decoded: dataset.bytes() - shards, shards }
+    }
+
+    fn plus(self, other: Self) -> Self {
+        Self { decoded: self.decoded + other.decoded, shards: self.shards + other.shards }
+    }
+
+    fn overfills_fragment(self) -> bool {
+        self.decoded > FRAGMENT_BYTES || self.shards > FRAGMENT_SHARD_BYTES
+    }
+}
 
 /// What came of fitting a row again, after the table had changed under it.
 pub struct Refit {
@@ -45,7 +70,7 @@ pub struct Writer {
     fitter: Fitter,
     /// The rows that are in no data file yet, with their tickets.
     buffered: Vec<(usize, Row)>,
-    buffered_bytes: usize,
+    buffered_size: Size,
     staging: Staging,
     withdrawn: FxHashSet<usize>,
     /// Those that the caller has not been given yet. They outlast an error, after which it may try again.
@@ -65,7 +90,7 @@ impl Writer {
             options: options.clone(),
             fitter: Fitter::new(current, options),
             buffered: Vec::new(),
-            buffered_bytes: 0,
+            buffered_size: Size::default(),
             staging: Staging::default(),
             withdrawn: FxHashSet::default(),
             refits: Vec::new(),
@@ -80,8 +105,8 @@ impl Writer {
     /// Takes a row, unless it does not fit the table's types. The rows of one ticket must come together.
     pub fn add(&mut self, ticket: usize, mut dataset: Dataset, origin: Option<Origin>) -> Result<FitResult> {
         arrange(&mut dataset, self.tiling())?;
-        let bytes = dataset.bytes();
-        if self.buffered_bytes + bytes > FRAGMENT_BYTES {
+        let size = Size::of(&dataset);
+        if self.buffered_size.plus(size).overfills_fragment() {
             self.flush()?;
         }
         let (placement, warnings) = match self.fitter.fit_for(ticket, &dataset)? {
@@ -89,8 +114,8 @@ impl Writer {
             Err(failure) => return Ok(Err(failure)),
         };
         self.buffered.push((ticket, Row { dataset, placement, origin }));
-        self.buffered_bytes += bytes;
-        if self.buffered_bytes >= FRAGMENT_BYTES {
+        self.buffered_size = self.buffered_size.plus(size);
+        if self.buffered_size.overfills_fragment() {
             self.flush()?;
         }
         Ok(Ok(warnings))
@@ -111,12 +136,12 @@ impl Writer {
 
     fn flush(&mut self) -> Result<()> {
         let mut rows = std::mem::take(&mut self.buffered);
-        let bytes = std::mem::take(&mut self.buffered_bytes);
+        let Size { decoded, shards } = std::mem::take(&mut self.buffered_size);
         rows.retain(|(ticket, _)| !self.withdrawn.contains(ticket));
         if rows.is_empty() {
             return Ok(());
         }
-        self.staging.start(self.destination.clone(), rows, self.fitter.layout.clone(), bytes)
+        self.staging.start(self.destination.clone(), rows, self.fitter.layout.clone(), decoded + shards)
     }
 
     /// Waits until all rows are in data files.

@@ -49,16 +49,29 @@ pub fn mask_and_unpack(values: &ArrayRef, fills: &[Number], packing: Option<Pack
 }
 
 fn mask<N: Native>(values: &[N], known: Option<&NullBuffer>, is_fill: impl Fn(N) -> bool) -> Option<NullBuffer> {
-    let is_null = |value: N| is_fill(value) || value.partial_cmp(&value).is_none();
-    let found = NullBuffer::new(BooleanBuffer::collect_bool(values.len(), |index| !is_null(values[index])));
+    let is_null = |value: N| is_fill(value) | value.partial_cmp(&value).is_none();
+    let found = NullBuffer::new(bits(values, |value| !is_null(value)));
     NullBuffer::union(known, Some(&found)).filter(|nulls| nulls.null_count() > 0)
+}
+
+/// A bit for each value. Testing into bytes first lets the compiler take many values at once.
+fn bits<N: Copy>(values: &[N], test: impl Fn(N) -> bool) -> BooleanBuffer {
+    // The product has the lowest bits of all eight bytes in its highest byte.
+    let pack = |bytes: &[u8; 8]| (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    let mut packed: Vec<u8> = Vec::with_capacity(values.len().div_ceil(8));
+    for some in values.chunks(256) {
+        let mut bytes = [0; 256];
+        bytes.iter_mut().zip(some).for_each(|(byte, &value)| *byte = u8::from(test(value)));
+        packed.extend(bytes.as_chunks().0[..some.len().div_ceil(8)].iter().map(pack));
+    }
+    BooleanBuffer::new(packed.into(), 0, values.len())
 }
 
 fn nulls<T: ArrowPrimitiveType<Native: Native>>(values: &PrimitiveArray<T>, fills: &[Number]) -> Option<NullBuffer> {
     let fills: Vec<T::Native> = fills.iter().filter_map(|&fill| Native::exactly(fill)).collect();
     match fills[..] {
         [one] => mask(values.values(), values.nulls(), |value| value == one),
-        [one, other] => mask(values.values(), values.nulls(), |value| value == one || value == other),
+        [one, other] => mask(values.values(), values.nulls(), |value| (value == one) | (value == other)),
         _ => mask(values.values(), values.nulls(), |value| fills.contains(&value)),
     }
 }

@@ -81,7 +81,7 @@ impl TileReader {
             self.load(lines)?;
             for Line { tile, offset, length } in lines {
                 match &self.decompressed[tile][..] {
-                    [] => stored.extend(description.fill.repeat(*length)),
+                    [] => stored.append(&mut description.fill.repeat(*length)),
                     numbers => stored.extend_from_slice(&numbers[offset * width..][..length * width]),
                 }
             }
