@@ -121,6 +121,10 @@ def append(
 
 
 def _tiling_flags(shape: Mapping[str, int] | None, threshold: int | None) -> list[str]:
+    if not isinstance(shape, Mapping | None):
+        raise UsageError(
+            explained("tile_shape goes by the names of dimensions", 'write it like {"lat": 90, "lon": 90}')
+        )
     for number in [*(shape or {}).values(), 1 if threshold is None else threshold]:
         if not isinstance(number, Integral) or int(number) < 1:
             raise UsageError(explained(f"{number!r} is no size for tiles", "give a whole number of 1 or more"))

@@ -130,7 +130,7 @@ fn open_table(recipe: &Recipe, options: &Options, report: &mut Report) -> Result
     for mended in &mended {
         report.warnings.push(Warning::new(WarningKind::Damaged, mended.to_string()));
     }
-    report.version_before = table.version();
+    (report.version_before, report.version_after) = (table.version(), table.version());
     if !options.rebuild {
         table.check_format(&recipe.table.options)?;
     }

@@ -32,7 +32,7 @@ def printed(command, *arguments):
 
     def ask(table):
         done = cli(command, table, *arguments, text=False, code=None)
-        return done.returncode, done.stdout, done.stderr
+        return done.returncode, done.stdout if done.returncode == 0 else None, done.stderr
 
     return same(ask)
 

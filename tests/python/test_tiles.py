@@ -126,7 +126,7 @@ def test_the_limit_holds_for_each_tiled_variable_and_not_for_their_sum():
     assert "a table with `table.layout: tiles` takes it as it is" in outcome("rows", 15, "200kB")
     assert "1 added" in outcome("tiles", 15, "200kB")
     assert "v0 would take 156.2 KiB decoded" in outcome("tiles", 15, "100kB")
-    assert "a row with its tiles would take" in outcome("tiles", 41, "200kB")
+    assert re.search(r"(?s)a row with its tiles would take.*`read.split: {y: 100}`", outcome("tiles", 65, "320kB"))
 
 
 def test_sql_reads_only_the_tiles_that_meet_a_box():
@@ -141,6 +141,30 @@ def test_sql_reads_only_the_tiles_that_meet_a_box():
         ("lat = lon", 4),
     ]:
         assert tiles_read(f"SELECT avg(sst) FROM points WHERE {condition}") == (6 * per_map, everything - 6 * per_map)
+
+
+@pytest.mark.parametrize("table", [{}, TILES])
+def test_random_boxes_give_the_points_that_numpy_finds(table):
+    rng = np.random.default_rng(0)
+    write_grid("in/a.nc", shape=(3, 90, 700))
+    load(table)
+    sst, opened = xr.load_dataset("in/a.nc").sst.values, ndkeep.open("t.lance")
+    time, lat, lon = np.indices(sst.shape)
+    for _ in range(12):
+        (south, north), (west, east) = np.sort(rng.integers(0, 90, 2)), np.sort(rng.integers(0, 700, 2))
+        conditions = [
+            (f"lat BETWEEN {south} AND {north}", (lat >= south) & (lat <= north)),
+            (f"lon >= {west} AND lon < {east}", (lon >= west) & (lon < east)),
+            (f"lat + lon / 50 < {north}", lat + lon / 50 < north),
+            (f"lon % 300 = {west % 300}", lon % 300 == west % 300),
+            ("time_index <> 0", time != 0),
+            ("sst > 50", sst > 50),
+        ]
+        texts, masks = zip(*(conditions[at] for at in rng.permutation(6)[:3]), strict=True)
+        query = f"SELECT sst FROM points WHERE {' AND '.join(texts)} ORDER BY time, lat, lon"
+        assert np.array_equal(opened.sql(query).to_pandas().sst.astype(float), sst[np.all(masks, 0)], equal_nan=True), (
+            query
+        )
 
 
 def test_sql_reads_only_the_tiles_of_a_swath_that_meet_a_box():
@@ -202,9 +226,11 @@ def test_only_a_rebuild_changes_the_layout():
     write_grid("in/0.nc")
     load({})
     for command in ["run", "plan"]:
-        said = cli(command, save(recipe(table=TENS)), code=1).stderr
-        assert "has the layout rows, and `table.layout` is tiles" in said and "--rebuild" in said
+        done = cli(command, save(recipe(table=TENS)), code=1)
+        assert "has the layout rows, and `table.layout` is tiles" in done.stderr and "--rebuild" in done.stderr
+        assert "no table" not in done.stdout
     cli("run", "recipe.yaml", "--rebuild")
+    assert "table.layout goes from rows to tiles" in cli("diff", "t.lance", "1", "2").stdout
     metadata = lance.dataset("t.lance").schema.metadata
     assert (layout(), metadata[b"ndkeep:format"], metadata[b"lance_nd:format"]) == ("tiles", b"2", b"2")
 
@@ -248,7 +274,12 @@ def test_mistakes_in_the_keys_are_named():
         assert words in cli("validate", save(recipe(table=table)), code=2).stderr
     said = cli("run", save(recipe(table=TENS | {"layout": "Tiles", "tile_shape": {"latitude": 9}}))).stdout
     assert "the dimension latitude of `table.tile_shape`" in said
-    for options in [{"layout": "tile"}, {"tile_threshold": 5}, TILES | {"tile_shape": {"x": 0.5}}]:
+    for options in [
+        {"layout": "tile"},
+        {"tile_threshold": 5},
+        TILES | {"tile_shape": {"x": 0.5}},
+        TILES | {"tile_shape": (9, 9)},
+    ]:
         with pytest.raises(ndkeep.UsageError):
             ndkeep.create("u.lance", **options)
 

@@ -1,5 +1,6 @@
 """Finds out where datasets disagree, by reading no further than the first difference."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,8 +20,9 @@ def _differences(one: Any, other: Any) -> Any:
 
 
 def _batches(reader: Reader, count: int) -> Iterator[Integers]:
-    """The first is small, since what differs at all mostly differs at once."""
-    first, length = 0, min(8, reader.steps_per_request())
+    """The first is small, since what differs at all mostly differs at once. Little is read in one request."""
+    is_little = count <= 100 and count * math.prod(reader.sizes.values()) <= 1 << 18
+    first, length = 0, count if is_little else min(8, reader.steps_per_request())
     while first < count:
         yield np.arange(first, min(count, first + length))
         first, length = first + length, reader.steps_per_request()

@@ -46,15 +46,16 @@ impl Block {
     }
 
     /// Copies from values of one row.
-    pub fn fill(&mut self, values: &ArrayRef, axes: &[Axis]) -> Result<()> {
+    pub fn fill(&mut self, values: ArrayRef, axes: &[Axis]) -> Result<()> {
         let source = self.convert(values)?;
         copy(&mut self.bytes, 0, &source, 0, axes, self.missing.len());
         Ok(())
     }
 
-    fn convert(&mut self, values: &ArrayRef) -> Result<Buffer> {
+    fn convert(&mut self, given: ArrayRef) -> Result<Buffer> {
         let kind = if self.kind == DataType::Boolean { &DataType::UInt8 } else { &self.kind };
-        let values = arrow::compute::cast(values, kind)?;
+        let values = arrow::compute::cast(&given, kind)?;
+        drop(given);
         if let Some(texts) = values.as_string_opt::<i32>() {
             let mut position = |text: &str| match self.texts.get_index_of(text) {
                 Some(known) => known,
@@ -62,16 +63,19 @@ impl Block {
             };
             return Ok(texts.iter().map(|text| text.map_or(-1, |text| position(text) as i32)).collect());
         }
-        let values = values.as_ref();
-        let bytes = arrow::array::downcast_primitive_array!(values => values.values().inner().clone(), _ => {
+        let array = values.as_ref();
+        let bytes = arrow::array::downcast_primitive_array!(array => array.values().inner().clone(), _ => {
             return Err(Error::stopped(format!("a cube cannot hold {kind}")));
         });
-        let Some(nulls) = values.nulls().filter(|nulls| nulls.null_count() > 0) else { return Ok(bytes) };
+        let Some(nulls) = values.nulls().filter(|nulls| nulls.null_count() > 0).cloned() else { return Ok(bytes) };
         if kind.is_integer() {
             return Err(Error::stopped("it has missing integers that its encoding record does not tell of")
                 .hint("`ndkeep run --rebuild` writes the records again"));
         }
-        let (mut bytes, width) = (bytes.to_vec(), self.missing.len());
+        // Values that nothing else holds are changed in place.
+        drop(values);
+        let mut bytes = bytes.into_mutable().unwrap_or_else(|shared| shared.to_vec().into());
+        let width = self.missing.len();
         let many_missing = self.missing.repeat(256);
         for (start, end) in (!nulls.inner()).set_slices() {
             let gaps = bytes[start * width..end * width].chunks_mut(many_missing.len());

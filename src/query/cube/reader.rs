@@ -1,8 +1,8 @@
 //! Reads a box of one variable from many rows. It reads no row and no tile that has nothing in the box.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use futures::{StreamExt, TryStreamExt};
+use futures::{StreamExt, TryStreamExt, stream};
 use ndkeep_decode::dataset::flat;
 use rustc_hash::FxHashMap;
 use serde::Deserialize;
@@ -40,14 +40,14 @@ struct Wanted(u32, u32, Vec<usize>, Vec<[usize; 3]>);
 /// Keeps what it has learnt about fragments, since the next selection is mostly for the same ones.
 pub struct Reader {
     snapshot: Snapshot,
-    fragments: FxHashMap<u32, OpenFragment>,
+    fragments: FxHashMap<u32, Arc<OpenFragment>>,
 }
 
 struct OpenFragment {
     all_rows: Portion,
-    pages: Arc<Pages>,
+    pages: Pages,
     /// By the column's field.
-    shapes: FxHashMap<String, Shapes>,
+    shapes: Mutex<FxHashMap<String, Arc<Shapes>>>,
 }
 
 /// A row that has something in the box.
@@ -59,8 +59,7 @@ struct Source {
 
 /// Rows of one fragment that are read together.
 struct Batch {
-    all_rows: Portion,
-    pages: Arc<Pages>,
+    fragment: Arc<OpenFragment>,
     column: Column,
     sources: Vec<Source>,
 }
@@ -79,39 +78,57 @@ impl Reader {
         wanted.sort_by_key(|Wanted(fragment, row, ..)| (*fragment, *row));
         let columns = self.snapshot.columns_of(&selection.variable);
         let in_context = |error: Error| error.context(&selection.variable);
+        let in_fragments = wanted.chunk_by(|one, next| one.0 == next.0).map(|rows| Ok((self.open(rows[0].0)?, rows)));
+        let in_fragments: Vec<(Arc<OpenFragment>, &[&Wanted])> = in_fragments.collect::<Result<_>>()?;
+        let readers = self.snapshot.useful_readers();
         let mut batches = Vec::new();
-        for in_fragment in wanted.chunk_by(|one, next| one.0 == next.0) {
-            let fragment = self.open(in_fragment[0].0)?;
-            for column in &columns {
-                batches.extend(fragment.batches(column, selection, in_fragment).map_err(in_context)?);
+        for column in &columns {
+            let (fragments, own) = (in_fragments.iter().map(|(fragment, _)| Ok(fragment.clone())), column.clone());
+            let shapes = in_parallel(stream::iter(Vec::from_iter(fragments)), readers, move |each| each.shapes(&own));
+            let shapes: Vec<Arc<Shapes>> = block_on(shapes.try_collect()).map_err(in_context)?;
+            for ((fragment, rows), shapes) in in_fragments.iter().zip(shapes) {
+                batches.extend(fragment.batches(column, &shapes, selection, rows).map_err(in_context)?);
             }
         }
-        let excerpts = in_parallel(futures::stream::iter(batches).map(Ok), self.snapshot.useful_readers(), Batch::read);
+        // Each batch now holds its fragment, whose files close with the last of them.
+        drop(in_fragments);
+        let excerpts = in_parallel(stream::iter(batches).map(Ok), readers, Batch::read);
         let fill = |excerpts: Vec<Excerpt>| {
-            std::future::ready(excerpts.iter().try_for_each(|excerpt| block.fill(&excerpt.values, &excerpt.axes)))
+            std::future::ready(excerpts.into_iter().try_for_each(|excerpt| block.fill(excerpt.values, &excerpt.axes)))
         };
         block_on(excerpts.try_for_each(fill)).map_err(in_context)?;
         Ok((block.bytes, block.texts.into_iter().collect()))
     }
 
-    fn open(&mut self, id: u32) -> Result<&mut OpenFragment> {
+    fn open(&mut self, id: u32) -> Result<Arc<OpenFragment>> {
         if !self.fragments.contains_key(&id) {
             if self.fragments.len() >= REMEMBERED_FRAGMENTS {
                 self.fragments.clear();
             }
             let all_rows = Portion::of_fragment(&self.snapshot, id)?;
-            self.fragments.insert(id, OpenFragment { all_rows, pages: Arc::default(), shapes: FxHashMap::default() });
+            self.fragments
+                .insert(id, OpenFragment { all_rows, pages: Pages::default(), shapes: Mutex::default() }.into());
         }
-        Ok(self.fragments.get_mut(&id).expect("just opened"))
+        Ok(self.fragments[&id].clone())
     }
 }
 
 impl OpenFragment {
-    fn batches(&mut self, column: &Column, selection: &Selection, wanted: &[&Wanted]) -> Result<Vec<Batch>> {
-        if !self.shapes.contains_key(&column.field) {
-            self.shapes.insert(column.field.clone(), self.all_rows.outline([column], [])?.shapes(column));
+    fn shapes(&self, column: &Column) -> Result<Arc<Shapes>> {
+        let mut known = self.shapes.lock().expect("not poisoned");
+        if !known.contains_key(&column.field) {
+            known.insert(column.field.clone(), self.all_rows.outline([column], [])?.shapes(column).into());
         }
-        let shapes = &self.shapes[&column.field];
+        Ok(known[&column.field].clone())
+    }
+
+    fn batches(
+        self: &Arc<Self>,
+        column: &Column,
+        shapes: &Shapes,
+        selection: &Selection,
+        wanted: &[&Wanted],
+    ) -> Result<Vec<Batch>> {
         let mut batches: Vec<Batch> = Vec::new();
         let mut batch_values = 0;
         for wanted in wanted.iter().filter(|wanted| shapes.has(wanted.1 as usize)) {
@@ -125,8 +142,7 @@ impl OpenFragment {
                 Some(batch) if batch_values <= BATCH_VALUES => batch.sources.push(source),
                 _ => {
                     batch_values = source.values;
-                    let (all_rows, pages) = (self.all_rows.clone(), self.pages.clone());
-                    batches.push(Batch { all_rows, pages, column: column.clone(), sources: vec![source] });
+                    batches.push(Batch { fragment: self.clone(), column: column.clone(), sources: vec![source] });
                 }
             }
         }
@@ -136,8 +152,9 @@ impl OpenFragment {
 
 impl Batch {
     fn read(self) -> Result<Vec<Excerpt>> {
-        let Self { all_rows, pages, column, sources } = self;
-        let values = all_rows.part(sources.iter().map(|source| source.row)).values(&column, &pages)?;
+        let Self { fragment, column, sources } = self;
+        let OpenFragment { all_rows, pages, .. } = &*fragment;
+        let values = all_rows.part(sources.iter().map(|source| source.row)).values(&column, pages)?;
         let excerpt = |(position, source): (usize, Source)| match values.of_row(position) {
             row if row.len() == source.values => Excerpt::of(&row, source.axes),
             _ => Err(all_rows.damage(source.row, &column.name)),

@@ -95,7 +95,7 @@ impl Drop for Block {
     }
 }
 
-/// Neighbouring points of a block: for each of some datasets, its position and a range of its points.
+/// Points of a block, in order: positions of datasets, each with a range of its points.
 ///
 /// Each of the table's columns has the values of all these datasets in one pool.
 #[derive(Default)]
@@ -154,7 +154,9 @@ impl Block {
                     break;
                 }
                 let all = self.grids[dataset].len();
-                let end = all.min(start + most_points - window.points);
+                let stretch = self.grids[dataset].stretch_from(start);
+                start = stretch.start;
+                let end = stretch.end.min(start.saturating_add(most_points - window.points));
                 window.parts.extend((end > start).then_some((dataset, start..end)));
                 window.points += end - start;
                 (dataset, start) = if end == all { (dataset + 1, 0) } else { (dataset, end) };

@@ -1,6 +1,7 @@
 //! The points of one dataset: which dimensions they have, and where each variable lies along them.
 
 use std::cell::OnceCell;
+use std::ops::Range;
 use std::sync::Arc;
 
 use ndkeep_decode::dataset::SOURCE_FILE;
@@ -8,6 +9,9 @@ use ndkeep_decode::dataset::SOURCE_FILE;
 use super::{Content, Points};
 use crate::error::{Error, Result};
 use crate::table::{Outline, Portion, Shapes};
+
+/// Skipping fewer neighbouring points than this takes longer than testing them.
+const LEAST_SKIPPED_POINTS: usize = 256;
 
 /// What the grids of datasets with the same dimensions share.
 #[derive(Default)]
@@ -32,18 +36,52 @@ pub struct Grid {
     pub row: usize,
     pub pattern: Arc<Pattern>,
     pub sizes: Vec<u32>,
+    /// Axes, each with the steps outside which no point meets the conditions.
+    pub limits: Vec<(usize, Range<usize>)>,
 }
 
 impl Grid {
     /// One point for each of these many datasets, which is enough for their attributes.
     pub fn single_points(rows: usize) -> Vec<Self> {
         let pattern = Arc::<Pattern>::default();
-        (0..rows).map(|row| Self { row, pattern: pattern.clone(), sizes: Vec::new() }).collect()
+        (0..rows).map(|row| Self { row, pattern: pattern.clone(), sizes: Vec::new(), limits: Vec::new() }).collect()
     }
 
     /// The number of points.
     pub fn len(&self) -> usize {
         product(self.sizes.iter().copied())
+    }
+
+    /// Leaves out the points before and after these, which count in the same grid with other sizes set to 1.
+    pub fn limit(&mut self, narrowed: &[u32], points: Range<usize>) {
+        let Some(axis) = narrowed.iter().position(|&size| size > 1) else { return };
+        let stride = product(narrowed[axis + 1..].iter().copied());
+        let steps = points.start / stride..points.end.div_ceil(stride);
+        let inner = product(self.sizes[axis + 1..].iter().copied());
+        if (self.sizes[axis] as usize - steps.len()).saturating_mul(inner) >= LEAST_SKIPPED_POINTS {
+            self.limits.push((axis, steps));
+        }
+    }
+
+    /// The next neighbouring points within the limits, from this one on. It is empty if there are none.
+    pub fn stretch_from(&self, mut start: usize) -> Range<usize> {
+        let all = self.len();
+        'search: while start < all {
+            let mut end = all;
+            for (axis, steps) in &self.limits {
+                let inner = product(self.sizes[axis + 1..].iter().copied());
+                let period = inner.saturating_mul(self.sizes[*axis] as usize);
+                let first = start - start % period + steps.start * inner;
+                let last = first + steps.len() * inner;
+                if !(first..last).contains(&start) {
+                    start = if start < first { first } else { first.saturating_add(period) };
+                    continue 'search;
+                }
+                end = end.min(last);
+            }
+            return start..end;
+        }
+        all..all
     }
 
     pub fn placement(&self, variable: usize) -> Option<&Placement> {
@@ -113,7 +151,7 @@ impl<'a> Grids<'a> {
                     pattern
                 }
             };
-            grids.push(Grid { row, sizes: maker.sizes(row, &pattern)?, pattern });
+            grids.push(Grid { row, sizes: maker.sizes(row, &pattern)?, pattern, limits: Vec::new() });
         }
         Ok(grids)
     }

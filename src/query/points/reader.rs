@@ -4,6 +4,7 @@
 //! then by variables with few values, such as a position. Only the others have their large variables read,
 //! and of those in tiles only the tiles with a point that the conditions before have left.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{BooleanArray, BooleanBufferBuilder, RecordBatch};
@@ -96,7 +97,7 @@ impl PointsReader {
 
     /// Tries each open condition that `is_cheap`, on only the dimensions that it depends on. It drops the datasets in
     /// which the condition is never true, and closes the condition if it is always true in the others. Otherwise it
-    /// moves to the front, unless it can give an error, so that the others need only the tiles where it is true.
+    /// moves to the front, unless it can give an error, and the grids are limited to where it is true.
     fn narrow(
         &self,
         selection: &mut Selection,
@@ -114,17 +115,23 @@ impl PointsReader {
             let narrowed = |grid: &Grid| Grid {
                 sizes: grid.sizes_for(&contents).collect(),
                 pattern: grid.pattern.clone(),
+                limits: Vec::new(),
                 ..*grid
             };
             let grids = selection.grids.iter().map(narrowed).collect();
             let trial = Selection { portion: selection.portion.clone(), pages: selection.pages.clone(), grids };
             let outcomes = self.try_out(condition, trial, tally)?;
-            selection.retain(&outcomes.iter().map(|outcome| outcome.may_hold).collect::<Vec<_>>());
-            if outcomes.iter().all(|outcome| !(outcome.may_hold && outcome.may_fail)) {
+            if outcomes.iter().all(|outcome| !(outcome.may_hold.is_some() && outcome.may_fail)) {
                 open.retain(|&other| other != position);
             } else if outcomes.iter().all(|outcome| !outcome.has_error) {
                 harmless.push(position);
+                for (grid, outcome) in selection.grids.iter_mut().zip(&outcomes) {
+                    if let Some(points) = &outcome.may_hold {
+                        grid.limit(&grid.sizes_for(&contents).collect::<Vec<_>>(), points.clone());
+                    }
+                }
             }
+            selection.retain(&outcomes.iter().map(|outcome| outcome.may_hold.is_some()).collect::<Vec<_>>());
         }
         open.sort_by_key(|position| !harmless.contains(position));
         Ok(())
@@ -140,12 +147,7 @@ impl PointsReader {
                 let result = condition.evaluate(&block, &window, None).ok();
                 let mut start = 0;
                 for (dataset, points) in &window.parts {
-                    let holds = result
-                        .as_ref()
-                        .map(|result| result.inner().count_set_bits_offset(result.offset() + start, points.len()));
-                    outcomes[*dataset].may_hold |= holds != Some(0);
-                    outcomes[*dataset].may_fail |= holds != Some(points.len());
-                    outcomes[*dataset].has_error |= holds.is_none();
+                    outcomes[*dataset].add(points, result.as_ref().map(|result| result.slice(start, points.len())));
                     start += points.len();
                 }
             }
@@ -181,11 +183,28 @@ impl PointsReader {
 }
 
 /// What a condition has come to in one dataset.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 struct Outcome {
-    may_hold: bool,
+    /// From the first to the last point at which it may be true.
+    may_hold: Option<Range<usize>>,
     may_fail: bool,
     has_error: bool,
+}
+
+impl Outcome {
+    /// Takes the next points, with the condition's result there unless it gave an error.
+    fn add(&mut self, points: &Range<usize>, result: Option<BooleanBuffer>) {
+        self.has_error |= result.is_none();
+        self.may_fail |= result.as_ref().is_none_or(|result| result.count_set_bits() < points.len());
+        let span = match &result {
+            Some(result) => result.set_slices().reduce(|(start, _), (_, end)| (start, end)),
+            None => Some((0, points.len())),
+        };
+        if let Some((start, end)) = span {
+            let first = self.may_hold.as_ref().map_or(points.start + start, |earlier| earlier.start);
+            self.may_hold = Some(first..points.start + end);
+        }
+    }
 }
 
 /// Puts the bits of `result` at the places that are set in `mask`.

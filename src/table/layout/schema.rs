@@ -87,7 +87,7 @@ pub fn with_ids_of(table: &LanceSchema, file: &Schema) -> Result<LanceSchema> {
 /// A variable or attribute that is new, is gone, or has another type.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SchemaChange {
-    /// A variable, or an attribute as `variable:name` or `:name`.
+    /// A variable, an attribute as `variable:name` or `:name`, or `table.layout`.
     pub name: String,
     pub before: Option<String>,
     pub after: Option<String>,
@@ -138,10 +138,14 @@ fn describe(layout: &Layout) -> IndexMap<Slot<'_>, Description> {
 
 /// How two layouts differ. The attributes of a variable that comes or goes are not listed.
 pub fn changes(before: &Layout, after: &Layout) -> Vec<SchemaChange> {
+    let mut changes = Vec::new();
+    if before.format != after.format {
+        let [before, after] = [before, after].map(|layout| Some(layout.format.to_string()));
+        changes.push(SchemaChange { name: "table.layout".into(), before, after });
+    }
     let before = describe(before);
     let after = describe(after);
     let gone = before.iter().filter(|(slot, _)| !after.contains_key(*slot));
-    let mut changes = Vec::new();
     for (slot, Description { name, .. }) in after.iter().chain(gone) {
         let owner = Slot { attribute: None, ..*slot };
         let has_lasting_owner = slot.column.is_none() || before.contains_key(&owner) && after.contains_key(&owner);

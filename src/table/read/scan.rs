@@ -24,6 +24,9 @@ use crate::table::layout::options::TableFormat;
 
 const FRAGMENTS_AHEAD: usize = 4;
 
+/// Takes datasets one by one.
+type Receiver<'a> = &'a mut dyn FnMut(Dataset) -> Result<()>;
+
 /// What to read of a table. By default, that is everything.
 #[derive(Clone, Default)]
 pub struct Query {
@@ -241,10 +244,7 @@ impl Scan {
     }
 
     /// Gives a function that hands over some rows of a fragment as datasets.
-    fn reader(
-        &self,
-        detail: Detail,
-    ) -> impl Fn(&Fragment, &[u32], &mut dyn FnMut(Dataset) -> Result<()>) -> Result<()> {
+    fn reader(&self, detail: Detail) -> impl Fn(&Fragment, &[u32], Receiver) -> Result<()> {
         let projection = self.projection(detail, true);
         let order: FxHashMap<&str, usize> = self.variables.iter().map(String::as_str).zip(0..).collect();
         let columns = self.snapshot.layout.columns.all.iter();

@@ -145,7 +145,7 @@ impl Slabs {
             tiling.is_none() && self.excess(variables.clone(), limit, Some(&Tiling::default())).is_none();
         let largest =
             variables.clone().max_by_key(|variable| self.bytes([*variable].into_iter())).expect("something is large");
-        let suggested_split = self.suggestion(variables, largest, limit);
+        let suggested_split = self.suggestion(variables, largest, limit, tiling);
         let mut hint = match &suggested_split {
             Some(split) => format!("set `read.split: {split}`, or raise `read.max_dataset_size`"),
             None => "raise `read.max_dataset_size`, or `read.drop` large variables".into(),
@@ -162,17 +162,23 @@ impl Slabs {
         variables: impl Iterator<Item = &'a Planned> + Clone,
         largest: &Planned,
         limit: u64,
+        tiling: Option<&Tiling>,
     ) -> Option<Split> {
         let comfortable = (limit / 2).min(64 << 20);
+        // Tiles are read in parts, so their rows need not be small.
+        let tiling = tiling.filter(|_| largest.decoder.meaning().is_some());
+        let suits_tiles =
+            |trial: &Self| tiling.is_some() && trial.excess(variables.clone(), limit / 4 * 3, tiling).is_none();
         let mut trial = Self(Vec::new());
         for (name, size) in largest.dimensions.iter().filter(|(_, size)| *size > 1) {
             trial.0.push(Cut { dimension: name.clone(), size: *size, step: *size });
             while trial.bytes(variables.clone()) > comfortable
+                && !suits_tiles(&trial)
                 && let Some(cut) = trial.0.last_mut().filter(|cut| cut.step > 1)
             {
                 cut.step /= 2;
             }
-            if trial.bytes(variables.clone()) <= limit {
+            if trial.bytes(variables.clone()) <= limit || suits_tiles(&trial) {
                 return Some(Split(trial.0.into_iter().map(|cut| (cut.dimension, cut.step)).collect()));
             }
         }

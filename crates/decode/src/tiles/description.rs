@@ -12,6 +12,8 @@ use crate::dataset::numbers::{Native, Number, with_number_type};
 use crate::dataset::{flat, type_name};
 use crate::encoding::{bits_of, to_bits};
 
+const CHECKSUM_KEY: &str = r#","crc32c":"#;
+
 /// What the numbers in a variable's tiles stand for.
 #[derive(Clone, Debug)]
 pub struct Meaning {
@@ -96,12 +98,14 @@ impl Description {
             "attributes": attributes,
         });
         // So the writer goes by exactly what readers will see.
-        Self::parse(&metadata.to_string()).expect("our own description is sound")
+        Self::parse(&with_checksum(metadata.to_string().strip_suffix("}}").expect("it ends with its attributes")))
+            .expect("our own description is sound")
     }
 
     /// Reads a description that [`Self::new`] has made. `None` if it is damaged.
     pub fn parse(json: &str) -> Option<Self> {
-        let metadata: Value = serde_json::from_str(json).ok()?;
+        let (content, _) = json.rsplit_once(CHECKSUM_KEY)?;
+        let metadata: Value = serde_json::from_str(json).ok().filter(|_| with_checksum(content) == json)?;
         let sizes = |sizes: &Value| {
             let size = |size: &Value| size.as_u64().filter(|&size| size > 0).map(|size| size as usize);
             sizes.as_array()?.iter().map(size).collect::<Option<Vec<usize>>>()
@@ -169,6 +173,12 @@ impl Description {
         }
         Some(filled.map_or_else(|| bytes.clone(), Buffer::from))
     }
+}
+
+/// Ends the attributes, and with them the metadata, in the checksum of all text before it. A flipped bit in the packing
+/// would otherwise change every value.
+fn with_checksum(content: &str) -> String {
+    format!("{content}{CHECKSUM_KEY}{}}}}}", crc32c::crc32c(content.as_bytes()))
 }
 
 fn number_type(name: &str) -> Option<DataType> {

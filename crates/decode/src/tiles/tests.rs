@@ -83,6 +83,12 @@ fn every_flipped_bit_is_found() {
         let shard = Shard { source: Arc::new(Buffer::from(damaged)), ..sound.shard.clone() };
         assert!(Values::from(Tiles { shard, ..sound.clone() }).whole().is_err(), "bit {bit}");
     }
+    let json = sound.description.json.as_bytes();
+    for bit in 0..8 * json.len() {
+        let mut damaged = json.to_vec();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        assert!(Description::parse(&String::from_utf8_lossy(&damaged)).is_none(), "bit {bit}");
+    }
 }
 
 #[test]
