@@ -123,7 +123,7 @@ def test_a_split_file_stays_whole_when_compaction_reorders_its_rows(layout):
     field = np.zeros((2, 2_200_000))  # A fragment for each row, and the second is too large to be merged.
     field[0, 0] = 1  # Lance spends two bytes a value on a list that is constant.
     field[1, :100_000] = np.random.default_rng(0).random(100_000)
-    write(xr.Dataset({"v": (("time", "x"), field)}), "in/b.nc")
+    write(xr.Dataset({"v": (("time", "cell"), field)}), "in/b.nc")
     job = recipe(read={"split": {"time": 1}}, commit_every=1)
     job["steps"].append({"compact": {"target_fragment_size": "1MiB"}})
     ndkeep.run(job).raise_for_status()

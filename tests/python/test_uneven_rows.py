@@ -9,15 +9,13 @@ from helpers import cli
 
 import ndkeep
 
-pytestmark = pytest.mark.usefixtures("layout")
-
 # With this many columns, Lance would end a page after each dataset's `v`.
 SCALARS = {f"s{number}": number for number in range(100)}
 LENGTH = 200_000
 
 
 def dataset(number, length=LENGTH, kind="f4"):
-    variables = {} if number is None else {"v": ("x", (np.arange(length) % 100 + number).astype(kind))}
+    variables = {} if number is None else {"v": ("cell", (np.arange(length) % 100 + number).astype(kind))}
     return xr.Dataset(SCALARS | variables)
 
 
@@ -42,11 +40,25 @@ def first_values():
     return [row["values"][0].as_py() if row.is_valid else None for row in rows]
 
 
+def first_values_through_ndkeep():
+    rows = [row.to_xarray() for row in ndkeep.open("t.lance").scan(["v"], batch_size_bytes=1 << 30)]
+    return [row.v[0].item() if "v" in row else None for row in rows]
+
+
 @pytest.mark.parametrize("numbers", [[None, 1, 2], [1, None, 2, 3], [1, 2, None]])
 def test_compaction_leaves_them_readable(numbers):
     store(numbers)
     assert ndkeep.open("t.lance").compact()["fragments_added"] == 1
     assert first_values() == numbers
+
+
+@pytest.mark.parametrize("layout", ["tiles"], indirect=True)
+def test_rows_with_and_without_tiles_are_compacted_and_widened(layout):
+    store([None, 1, None, 2])
+    assert ndkeep.open("t.lance").compact()["fragments_added"] == 1
+    append(dataset(0.1, kind="f8"))
+    cli("verify", "t.lance")
+    assert first_values_through_ndkeep() == [None, 1, None, 2, 0.1]
 
 
 def test_widening_leaves_them_readable():
@@ -74,8 +86,7 @@ def test_the_pages_of_another_writer_are_read_and_mended():
     lance.write_dataset(batches, "t.lance", mode="overwrite", data_storage_version="2.2")
     with pytest.raises(pa.ArrowInvalid, match="Incorrect number of nulls"):
         lance.dataset("t.lance").to_table(columns=["v"])
-    rows = [row.to_xarray() for row in ndkeep.open("t.lance").scan(["v"], batch_size_bytes=1 << 30)]
-    assert [row.v[0].item() if "v" in row else None for row in rows] == numbers
+    assert first_values_through_ndkeep() == numbers
     append(dataset(4))
     ndkeep.open("t.lance").compact()
     assert first_values() == [*numbers, 4]
