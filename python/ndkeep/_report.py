@@ -34,6 +34,7 @@ class Counts:
     superseded: int = 0
     waiting: int = 0
     failed: int = 0
+    held: int = 0
 
     def __str__(self) -> str:
         return ", ".join(f"{count} {name}" for name, count in asdict(self).items() if count) or "no files"
@@ -43,14 +44,16 @@ class Counts:
 class FileResult:
     path: str
     key: str | None
-    outcome: Literal["added", "replaced", "removed", "superseded", "waiting", "failed"]
+    outcome: Literal["added", "replaced", "removed", "superseded", "held", "waiting", "failed"]
     warnings: tuple[Problem, ...]
     error: Problem | None
+    reason: str | None = None  # Why a file with the same content has replaced its dataset.
 
 
 def _file(data: Mapping[str, Any]) -> FileResult:
     error = _problem(data["error"]) if "error" in data else None
-    return FileResult(data["path"], data["key"], data["outcome"], tuple(map(_problem, data["warnings"])), error)
+    warnings = tuple(map(_problem, data["warnings"]))
+    return FileResult(data["path"], data["key"], data["outcome"], warnings, error, data.get("reason"))
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,8 @@ class Cluster:
     def __init__(self, client: distributed.Client, job: Job, arguments: Sequence[str]) -> None:
         # Every shard must see the same `today`, also around midnight.
         now = os.environ.get("NDKEEP_NOW", datetime.now(UTC).isoformat())
-        job = dataclasses.replace(job, settings={"NDKEEP_NOW": now})
+        # By the group, `ndkeep undo` finds all shards from the id of any one.
+        job = dataclasses.replace(job, settings={"NDKEEP_NOW": now, "NDKEEP_RUN_GROUP": uuid.uuid4().hex})
         self._steps: list[Json] = job.call("validate", [])[0]["steps"]
         if job.path:
             job = dataclasses.replace(job, text=Path(job.path).read_bytes().decode(errors="surrogateescape"))
@@ -107,9 +108,20 @@ def _merge_step(shards: Sequence[Json], allowance: Mapping[str, float] | None) -
     return merged
 
 
+def _merge_fixes(reports: Sequence[Json]) -> list[Json]:
+    """Each shard has counted in the table as it was at its end, so the latest count is the whole."""
+    in_order = sorted(reports, key=lambda report: report["version_after"] or 0)
+    return list({fix["name"]: fix for report in in_order for fix in report["fixes"]}.values())
+
+
 def _merge(reports: Sequence[Json], steps: list[Json]) -> Json:
     worst = max(reports, key=lambda report: _WORST_LAST.index(report["status"]))
     too_many_failed = any(step["counts"]["failed"] > step["allowed_failures"] for step in steps)
+    fixes = _merge_fixes(reports)
+    warnings = [warning for report in reports for warning in report["warnings"]]
+    for fix in fixes:
+        if fix["datasets"] == 0 and not worst["error"]:
+            warnings.append({"kind": "fix_unused", "message": f"no dataset has the fix {fix['name']}"})
     return reports[0] | {
         "status": worst["status"] if worst["error"] else "files_failed" if too_many_failed else "ok",
         "error": worst["error"],
@@ -117,6 +129,7 @@ def _merge(reports: Sequence[Json], steps: list[Json]) -> Json:
         "version_before": min(report["version_before"] or 0 for report in reports) or None,
         "version_after": max(report["version_after"] or 0 for report in reports) or None,
         "commit_retries": sum(report["commit_retries"] for report in reports),
-        "warnings": _unique([warning for report in reports for warning in report["warnings"]]),
+        "warnings": _unique(warnings),
+        "fixes": fixes,
         "steps": steps,
     }

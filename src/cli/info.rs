@@ -4,12 +4,14 @@ use std::io::Write;
 
 use clap::Args;
 use ndkeep::error::Result;
-use ndkeep::table::{Range, TableFormat};
+use ndkeep::table::{Overview, Range, TableFormat};
 use ndkeep_decode::dataset::json::plain;
 use serde_json::json;
 
-use super::output::{self, shorten};
+use super::output::{self, Out, shorten};
 use super::{JsonFlag, TableArgument};
+
+const SHOWN_ROWS: usize = 200;
 
 #[derive(Args)]
 pub struct Info {
@@ -35,11 +37,40 @@ fn span(range: &Range) -> String {
     }
 }
 
+/// Each spelling of the variables that have several.
+fn write_mixed_units(overview: &Overview, out: &mut Out) -> std::io::Result<()> {
+    let mut rows = Vec::new();
+    for variable in overview.variables.iter().filter(|variable| variable.unit_counts.len() > 1) {
+        let row = |(units, count): (&String, &usize)| vec![variable.name.clone(), units.clone(), count.to_string()];
+        rows.extend(variable.unit_counts.iter().map(row));
+    }
+    write_list(["units differ", "units", "datasets"], rows, out)
+}
+
+fn write_holds(overview: &Overview, out: &mut Out) -> std::io::Result<()> {
+    let holds = overview.holds.iter();
+    let rows = holds.map(|hold| vec![hold.key.to_string(), hold.run.chars().take(8).collect(), hold.path.to_string()]);
+    write_list(["held", "undone run", "file"], rows.collect(), out)
+}
+
+fn write_list(titles: [&str; 3], mut rows: Vec<Vec<String>>, out: &mut Out) -> std::io::Result<()> {
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let rest = rows.len().saturating_sub(SHOWN_ROWS);
+    rows.truncate(SHOWN_ROWS);
+    rows.insert(0, titles.map(String::from).to_vec());
+    writeln!(out)?;
+    output::columns(&rows, out)?;
+    if rest > 0 { writeln!(out, "and {rest} more, which --json lists") } else { Ok(()) }
+}
+
 impl Info {
     pub fn run(self) -> Result<()> {
         let snapshot = self.table.snapshot(self.version.as_deref())?;
         if self.brief {
-            let brief = json!({"version": snapshot.version(), "datasets": snapshot.count_rows()?, "variables": snapshot.variables()});
+            let datasets = snapshot.count_rows()?;
+            let brief = json!({"version": snapshot.version(), "datasets": datasets, "variables": snapshot.variables()});
             return output::print(|out| output::json_line(&brief, out));
         }
         let overview = snapshot.overview()?;
@@ -75,7 +106,9 @@ impl Info {
                 ]);
             }
             writeln!(out)?;
-            output::columns(&rows, out)
+            output::columns(&rows, out)?;
+            write_mixed_units(&overview, out)?;
+            write_holds(&overview, out)
         })
     }
 }

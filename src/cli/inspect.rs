@@ -9,6 +9,7 @@ use ndkeep::recipe::Recipe;
 use ndkeep::report::text::printable;
 use ndkeep::run::inspect::Inspection;
 use ndkeep::sources::Archive;
+use ndkeep::table::AppliedFix;
 use ndkeep::workers::Pool;
 use ndkeep_decode::dataset::{Attributes, Dataset, json, type_name};
 
@@ -39,24 +40,39 @@ impl Inspect {
         };
         let location = ndkeep::recipe::location(&self.file, &here)?;
         let mut pool = Pool::new(1, plugin_folders);
-        let Inspection { format, key, rank, rows, first_row, warnings } =
+        let Inspection { format, key, rank, rows, first_row, fixes, warnings } =
             Inspection::of(location, &self.file, &archive, recipe.as_ref(), &mut pool)?;
         output::print(|out| {
             if self.json.json {
-                let about =
-                    serde_json::json!({"format": format, "key": key, "rank": rank, "rows": rows, "warnings": warnings});
+                let matched = fixes.iter().filter(|(_, is_matched)| *is_matched);
+                let fixes =
+                    Vec::from_iter(matched.map(|(fix, _)| serde_json::json!({"name": fix.name, "why": fix.why})));
+                let about = serde_json::json!({
+                    "format": format, "key": key, "rank": rank, "rows": rows, "fixes": fixes, "warnings": warnings
+                });
                 return Ok(json::write_line_with(about.as_object().into_iter().flatten(), &first_row, out)?);
             }
             let split = if rows > 1 { format!(", the first of {rows} rows") } else { String::new() };
             let heading = format!("{}: {format}, key {key}, rank {rank}{split}", self.file);
             writeln!(out, "{}\n", printable(&heading))?;
             write_dataset(&first_row, out)?;
+            write_fixes(&fixes, out)?;
             for warning in &warnings {
                 writeln!(out, "warning: {}", printable(&warning.message))?;
             }
             Ok(())
         })
     }
+}
+
+fn write_fixes(fixes: &[(AppliedFix, bool)], out: &mut Out) -> std::io::Result<()> {
+    if !fixes.is_empty() {
+        writeln!(out, "\nfixes")?;
+    }
+    fixes.iter().try_for_each(|(fix, is_matched)| match is_matched {
+        true => writeln!(out, "    matched      {}", printable(&fix.to_string())),
+        false => writeln!(out, "    not matched  {}", printable(&fix.name)),
+    })
 }
 
 fn write_dataset(dataset: &Dataset, out: &mut Out) -> std::io::Result<()> {

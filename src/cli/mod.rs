@@ -17,6 +17,7 @@ mod run;
 mod scan;
 mod signals;
 mod sql;
+mod undo;
 mod verify;
 mod versions;
 mod write;
@@ -77,6 +78,8 @@ enum Command {
     Diff(versions::Diff),
     /// Make an earlier version the newest
     Restore(versions::Restore),
+    /// Take back what one run did, so that the next run does not do it again
+    Undo(undo::Undo),
     /// List, set or remove the names of versions
     Tag(versions::Tag),
     /// Delete the datasets that match a filter
@@ -132,6 +135,7 @@ fn run_command() -> Result<u8> {
         Command::History(command) => done(command.run()),
         Command::Diff(command) => done(command.run()),
         Command::Restore(command) => done(command.run()),
+        Command::Undo(command) => done(command.run(folders)),
         Command::Tag(command) => done(command.run()),
         Command::Delete(command) => done(command.run()),
         Command::Report(command) => done(command.run()),

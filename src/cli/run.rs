@@ -33,6 +33,9 @@ struct Common {
     /// Let `sync` pass its removal brake, and `sync` or a rebuild drop datasets that may be the last copy
     #[arg(long)]
     force: bool,
+    /// Build the table afresh, and swap it in with one commit
+    #[arg(long)]
+    rebuild: bool,
     /// Take only the keys of shard I of N, and run only the steps that read files
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
@@ -44,9 +47,6 @@ struct Common {
 pub struct Run {
     #[command(flatten)]
     common: Common,
-    /// Build the table afresh, and swap it in with one commit
-    #[arg(long)]
-    rebuild: bool,
     /// Write the path of each listed file that can be deleted without loss
     #[arg(long, value_name = "FILE")]
     done_list: Option<PathBuf>,
@@ -74,11 +74,7 @@ pub struct ShowReport {
 impl Run {
     pub fn run(self, plugin_folders: Vec<PathBuf>) -> Result<u8> {
         let recipe = self.common.prepare(self.done_list.as_deref())?;
-        let options = Options {
-            rebuild: self.rebuild,
-            wants_done_list: self.done_list.is_some(),
-            ..self.common.options(plugin_folders)
-        };
+        let options = Options { wants_done_list: self.done_list.is_some(), ..self.common.options(plugin_folders) };
         let finished = ndkeep::run::run(&recipe, &options, &mut progress::Display::default())?;
         let written = match &self.done_list {
             Some(path) => write_done_list(path, &finished.done_list),
@@ -132,7 +128,7 @@ impl Common {
             only_position: self.step_position,
             jobs: self.jobs.map_or_else(ndkeep::runtime::cores, usize::from).min(MAX_JOBS),
             plugin_folders,
-            rebuild: false,
+            rebuild: self.rebuild,
             force: self.force,
             shard: self.shard,
             wants_done_list: false,

@@ -11,7 +11,7 @@ use ndkeep::query::points_of;
 use ndkeep::report::text::printable;
 use ndkeep::table::{self, Detail};
 use ndkeep::workers::protocol;
-use ndkeep_decode::dataset::{Dataset, SOURCE_FILE, Values, find, flat, json};
+use ndkeep_decode::dataset::{Attribute, Dataset, SOURCE_FILE, Values, find, flat, json};
 
 use super::TableArgument;
 use super::choosing::Choosing;
@@ -37,6 +37,9 @@ enum Format {
     #[value(hide = true)]
     Flat,
 }
+
+/// The global attribute in which Python gets a line for each of a dataset's fixes.
+const SOURCE_FIXES: &str = "source_fixes";
 
 #[derive(Args)]
 pub struct Scan {
@@ -113,7 +116,16 @@ impl Scan {
             Format::Jsonl => datasets::write_jsonl(&scan, out),
             Format::Arrow => datasets::write_arrow(&scan, out),
             Format::Csv | Format::Parquet | Format::Points => unreachable!("points have been written"),
-            Format::Flat => scan.for_each_dataset(Detail::WithEncoding, |dataset| {
+            Format::Flat => scan.for_each_with_origin(|mut dataset, origin| {
+                let fixes = origin.iter().flat_map(|origin| origin.source.applied_fixes());
+                let lines: Vec<String> = fixes.map(ToString::to_string).collect();
+                if !lines.is_empty() {
+                    ndkeep_decode::dataset::set(
+                        &mut dataset.attributes,
+                        SOURCE_FIXES,
+                        Attribute::text(lines.join("\n")),
+                    );
+                }
                 let mut frame = Vec::new();
                 protocol::put_frame(protocol::PART, &mut frame, |frame| flat::encode(&dataset, frame))?;
                 Ok(out.write_all(&frame)?)

@@ -57,7 +57,7 @@ impl Due<'_> {
 fn line(file: &StoredFile, path: &str, outcome: Result<Outcome, Failure>, warnings: Vec<Warning>) -> FileReport {
     let (outcome, error) =
         outcome.map_or_else(|failure| (Outcome::Failed, Some(Box::new(failure.into()))), |outcome| (outcome, None));
-    FileReport { path: path.into(), key: file.key.clone(), outcome, warnings, error }
+    FileReport { warnings, error, ..FileReport::new(path.into(), file.key.clone(), outcome) }
 }
 
 impl Datasets {
@@ -189,7 +189,10 @@ impl Datasets {
     /// have no source details.
     fn origin_of(&self, file: &StoredFile) -> String {
         let content = match &file.source {
-            Some(source) => format!("{} {} {:?}", String::from(source.digest), source.options, file.structure),
+            Some(source) => {
+                let fixes: String = source.applied_fixes().iter().map(|fix| format!(" {} {fix}", fix.action)).collect();
+                format!("{} {} {:?}{fixes}", String::from(source.digest), source.options, file.structure)
+            }
             None => file.rows.iter().map(|row| self.snapshot().place_of(row.address)).collect(),
         };
         let variables = (self.extent == Extent::Projected).then_some(&self.choice.scan.variables);

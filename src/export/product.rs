@@ -107,12 +107,6 @@ impl Product<'_> {
     }
 
     fn record(&self, outcome: Outcome, report: &mut StepReport) {
-        report.record(FileReport {
-            path: self.split().1.into(),
-            key: None,
-            outcome,
-            warnings: Vec::new(),
-            error: None,
-        });
+        report.record(FileReport::new(self.split().1.into(), None, outcome));
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::time::{Duration, Instant};
 
-use ndkeep_decode::dataset::Dataset;
+use ndkeep_decode::dataset::{self, Attribute, Dataset, find, json};
 use ndkeep_decode::encoding::Structure;
 use ndkeep_decode::failure::Failure;
 use ndkeep_decode::warning::{Warning, WarningKind};
@@ -16,8 +16,9 @@ use super::Format;
 use super::folder::Drafts;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{STACK_BYTES, check_interrupt, stage};
-use crate::table::{Address, Detail, Scan, StoredFile};
+use crate::table::{Address, Detail, Scan, Source, StoredFile};
 
+const HISTORY: &str = "history";
 const REMEMBERED_STRUCTURES: usize = 64;
 /// Rows are handed from the thread that reads to the one that writes in parcels of about this size.
 const PARCEL_BYTES: usize = 8 << 20;
@@ -68,7 +69,8 @@ impl Writing<'_> {
                 row => row.map_err(unreadable),
             };
             state = state.and_then(|draft| {
-                let row = row?;
+                let mut row = row?;
+                add_history(&mut row, file);
                 bytes += row.bytes();
                 let mut draft = match draft {
                     Some(draft) => draft,
@@ -102,6 +104,19 @@ impl Writing<'_> {
         }
         Blueprint::new(first, structure.as_deref(), &survey, self.extent)
     }
+}
+
+/// Gives `history` a line for each fix. It has no date, so that the same rows give the same file.
+fn add_history(row: &mut Dataset, file: &StoredFile) {
+    let fixes = file.source.as_ref().map(Source::applied_fixes).unwrap_or_default();
+    if fixes.is_empty() {
+        return;
+    }
+    let earlier = find(&row.attributes, HISTORY).map(Attribute::items).unwrap_or_default().iter();
+    let earlier = earlier.map(|item| json::plain(&json::attribute(&Attribute::One(item.clone()))).trim_end().into());
+    let lines = earlier.chain(fixes.iter().map(|fix| format!("ndkeep fix {fix}")));
+    let history = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join("\n");
+    dataset::set(&mut row.attributes, HISTORY, Attribute::text(history));
 }
 
 fn unreadable(error: Error) -> Failure {

@@ -35,9 +35,7 @@ impl Diff {
         for (key, now) in &new.entries {
             match old.entries.get(key).map(|then| (then, &then.source, &now.source)) {
                 None => diff.added.push(key.to_string()),
-                Some((_, Some(then), Some(now)))
-                    if (then.digest, &then.path, then.rank, &then.options)
-                        == (now.digest, &now.path, now.rank, &now.options) => {}
+                Some((_, Some(then), Some(now))) if then.gives_same_rows_as(now) => {}
                 Some((then, None, None)) if then.rows == now.rows => {}
                 Some((then, None, None)) => moved.push((key, [then, now])),
                 Some(_) => diff.replaced.push(key.to_string()),

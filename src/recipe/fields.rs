@@ -92,12 +92,14 @@ impl<'a> Fields<'a> {
 
     /// The SQL under a key, rendered so that values stay inside its strings, and with its syntax checked.
     pub fn sql(&self, name: &str, check: fn(&str) -> Result<()>) -> Located<Option<String>> {
-        let render = |node: &Node| {
-            let text = self.templates.render_sql(raw_text(node, name)?);
-            let checked = text.and_then(|text| check(&text).map(|()| text));
-            checked.map_err(|error| (node.at, error.context(format_args!("`{name}`"))))
-        };
-        self.node(name).map(render).transpose()
+        self.node(name).map(|node| self.sql_at(node, name, check)).transpose()
+    }
+
+    /// The same for a node.
+    pub fn sql_at(&self, node: &Node, name: &str, check: fn(&str) -> Result<()>) -> Located<String> {
+        let text = self.templates.render_sql(raw_text(node, name)?);
+        let checked = text.and_then(|text| check(&text).map(|()| text));
+        checked.map_err(|error| (node.at, error.context(format_args!("`{name}`"))))
     }
 
     /// Overwrites `place` if the key is given.

@@ -18,6 +18,8 @@ pub enum Shape {
     /// A map with keys of the user's choosing.
     Open,
     Keys(&'static [Key]),
+    /// A list of maps with these keys, of which the first few are required.
+    Entries(&'static [Key], usize),
     Steps,
 }
 
@@ -31,6 +33,9 @@ pub const COMPRESSIONS: &[&str] = &["zstd", "lz4", "none"];
 pub const LAYOUTS: &[&str] = &["rows", "tiles"];
 /// The words for a step's `on_error`.
 pub const ON_ERROR: &[&str] = &["skip", "stop"];
+
+/// The words for the `severity` of an expectation or a check.
+pub const SEVERITIES: &[&str] = &["error", "warn"];
 
 /// The words for an export's `format`. The first two are for datasets, and all but the first for a query.
 pub const EXPORT_FORMATS: &[&str] = &["zarr", "netcdf", "parquet", "csv", "jsonl", "arrow"];
@@ -62,7 +67,7 @@ pub const TABLE: &[Key] = &[
 
 /// The keys under `read`.
 pub const READ: &[Key] = &[
-    Key("key", Text, "A dataset's identity, rendered per file. Default: {{ file.name }}."),
+    Key("key", Text, "A dataset's identity, from the file's name or content. Default: {{ file.name }}."),
     Key("rank", Integer, "For one key, the higher rank wins. Rendered per file. Default: 0."),
     Key("attributes", Open, "Global attributes to add, rendered per file."),
     Key("format", Text, "A plugin's name. Default: auto."),
@@ -75,6 +80,28 @@ pub const READ: &[Key] = &[
     Key("strict", Switch, "Whether a warning fails the file. Default: false."),
     Key("timeout", Quantity, "For one file, or one part of a split file. Default: 10m."),
     Key("max_dataset_size", Quantity, "Decoded bytes of one row, or of one variable in tiles. Default: 1GiB."),
+    Key("fixes", Entries(FIX, 1), "Corrections, applied in order when a file is read."),
+    Key("expect", Entries(EXPECTATION, 2), "Conditions that each file must meet after its fixes."),
+];
+
+/// The keys of one entry of `read.fixes`.
+pub const FIX: &[Key] = &[
+    Key("name", Text, "Rows and reports call the fix by this."),
+    Key("why", Text, "The reason, which each fixed row records."),
+    Key("when", Text, "Which files: a WHERE of datasets, on the file without any fix. Default: all."),
+    Key("attributes", Open, "Variable to attributes, set before decoding. null removes one."),
+    Key("global_attributes", Open, "Global attributes to set. null removes one."),
+    Key("set", Open, "Variable to an expression of points, which gives its new values."),
+    Key("where", Text, "Which points `set` changes: a WHERE of points. Default: all."),
+    Key("rename", Open, "Old name to new name."),
+    Key("drop", Texts, "Patterns of the variables not to store."),
+];
+
+/// The keys of one entry of `read.expect`.
+pub const EXPECTATION: &[Key] = &[
+    Key("name", Text, "Reports call the expectation by this."),
+    Key("that", Text, "A WHERE of datasets. False is a miss, and null is not."),
+    Key("severity", Choice(SEVERITIES), "Whether a miss fails the file. Default: error."),
 ];
 
 /// The keys under `read.decode`.
@@ -114,7 +141,18 @@ const CHECK: &[Key] = &[
     NAME,
     Key("min_datasets", Integer, "The fewest datasets that the table may have."),
     Key("every", Text, "A filter that each dataset must match."),
+    Key("sql", Text, "A query that must give no row."),
+    Key("fresh", Keys(FRESH), "The newest time must be recent."),
+    Key("gaps", Keys(GAPS), "Times must follow each other closely."),
+    Key("severity", Choice(SEVERITIES), "Whether a check that does not pass stops the run. Default: error."),
 ];
+
+const VARIABLE: Key = Key("variable", Text, "A variable of times.");
+const BY: Key = Key("by", Texts, "What tells the series apart, such as attrs.station. Default: all are one.");
+/// The keys under a check's `fresh`.
+pub const FRESH: &[Key] = &[VARIABLE, Key("within", Quantity, "The greatest age, such as 2d."), BY];
+/// The keys under a check's `gaps`.
+pub const GAPS: &[Key] = &[VARIABLE, Key("longer_than", Quantity, "The longest step that is no gap, such as 3h."), BY];
 
 const TAG: &[Key] = &[
     NAME,
@@ -170,6 +208,11 @@ fn object(keys: &[Key]) -> Value {
             Choice(choices) => json!({"anyOf": [{"enum": choices}, template]}),
             Open => json!({"type": ["object", "null"]}),
             Keys(keys) => object(keys),
+            Entries(keys, required) => {
+                let mut entry = object(keys);
+                entry["required"] = keys[..*required].iter().map(|key| key.0).collect();
+                json!({"type": ["array", "null"], "items": entry})
+            }
             Steps => {
                 let mut step = object(STEPS);
                 (step["type"], step["minProperties"], step["maxProperties"]) = ("object".into(), 1.into(), 1.into());

@@ -1,5 +1,8 @@
 //! From YAML and templates to a checked, typed recipe. Nothing here looks at a source file or a table.
 
+mod check;
+mod content;
+mod curation;
 mod export;
 mod fields;
 mod filters;
@@ -14,11 +17,13 @@ mod yaml;
 use std::collections::HashMap;
 use std::path::Path;
 
+pub use check::{Check, Series};
+pub use content::{Content, Question};
 pub use export::{Export, Exported};
 use fields::{Fields, any_text, choice, some_text, wrong_shape};
 pub use keys::json_schema;
 pub use read::Read;
-pub use steps::{Action, Check, Load, Policy, Step, StepKind, Tag};
+pub use steps::{Action, Load, Policy, Step, StepKind, Tag};
 use templates::Templates;
 use yaml::{Located, Node, Position, Value};
 

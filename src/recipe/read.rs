@@ -6,11 +6,14 @@ use ndkeep_decode::dataset::{Attribute, Attributes, Item, SOURCE_FILE};
 use ndkeep_decode::extract::shaping::Shaping;
 use ndkeep_decode::failure::{Failure, FailureKind};
 use ndkeep_decode::tiles::Tiling;
+use serde_json::Value as Json;
 
+use super::content::Question;
 use super::fields::{Fields, raw_text, some_text, wrong_shape};
 use super::templates::{FileTemplate, is_template};
 use super::yaml::{Located, Node, Value};
-use super::{keys, quantities};
+use super::{curation, keys, quantities};
+use crate::curation::Curation;
 use crate::error::{Error, Result};
 
 const MAX_KEY_BYTES: usize = 4096;
@@ -21,7 +24,10 @@ pub struct Read {
     key: Option<FileTemplate>,
     rank: Option<FileTemplate>,
     attributes: Vec<(String, Added)>,
+    /// What those three need of a file's content.
+    pub question: Question,
     pub shaping: Shaping,
+    pub curation: Curation,
     pub timeout: Duration,
 }
 
@@ -38,7 +44,9 @@ impl Default for Read {
             key: None,
             rank: None,
             attributes: Vec::new(),
+            question: Question::default(),
             shaping: Shaping::default(),
+            curation: Curation::default(),
             timeout: Duration::from_secs(600),
         }
     }
@@ -57,7 +65,8 @@ pub fn plain_item(text: &str) -> Item {
     }
 }
 
-fn name_pattern(text: &str) -> Result<String> {
+/// Checks a pattern of variables.
+pub fn name_pattern(text: &str) -> Result<String> {
     globset::Glob::new(text).map_err(|error| {
         Error::usage(format!("`{text}` is not a valid pattern: {}", error.kind())).hint("write [[] for a literal [")
     })?;
@@ -99,6 +108,13 @@ impl Read {
                 |entry: &super::yaml::Entry| Ok((entry.key.clone(), added(&entry.node, &entry.key, &fields)?));
             self.attributes = map.entries.iter().map(attribute).collect::<Located<_>>()?;
         }
+        self.question = self.question_of_templates();
+        if let Some(fixes) = curation::fixes(&fields)? {
+            self.curation.fixes = fixes.into();
+        }
+        if let Some(expectations) = curation::expectations(&fields)? {
+            self.curation.expectations = expectations.into();
+        }
         fields.update("timeout", &mut self.timeout, |text| {
             Some(quantities::duration(text)?)
                 .filter(|time| !time.is_zero())
@@ -123,14 +139,40 @@ impl Read {
         Ok(self)
     }
 
+    fn question_of_templates(&self) -> Question {
+        let of_attributes = self.attributes.iter().flat_map(|(_, added)| match added {
+            Added::Fixed(_) => &[],
+            Added::Text(template) => std::slice::from_ref(template),
+            Added::Texts(templates) => templates.as_slice(),
+        });
+        let mut question = Question::default();
+        self.key.iter().chain(&self.rank).chain(of_attributes).for_each(|template| question.add(&template.question));
+        question
+    }
+
+    /// Whether a file's key or rank depends on its content.
+    pub fn identifies_by_content(&self) -> bool {
+        self.key.iter().chain(&self.rank).any(|template| !template.question.is_empty())
+    }
+
+    fn render(&self, template: &FileTemplate, name: &str, path: &str, content: &[Json]) -> Result<String, Failure> {
+        template.render(path, &self.question, content).map_err(|reason| {
+            let failure = Failure::new(FailureKind::Template, format!("`read.{name}` fails: {reason}"));
+            if template.question.is_empty() {
+                return failure;
+            }
+            failure.hint("add `| default('...')` to the template, or leave the file out with `exclude`")
+        })
+    }
+
     /// These options for a table that has this tiling, or none.
     pub fn with_tiling(&self, tiling: Option<&Tiling>) -> Self {
         Self { shaping: Shaping { tiling: tiling.cloned(), ..self.shaping.clone() }, ..self.clone() }
     }
 
-    /// The key and rank of the file with this stored path.
-    pub fn identify(&self, path: &str, name: &str) -> Result<(String, i64), Failure> {
-        let key = self.key.as_ref().map_or_else(|| Ok(name.into()), |key| render(key, "key", path))?;
+    /// The key and rank of the file with this stored path, and this answer to the `question`.
+    pub fn identify(&self, path: &str, name: &str, content: &[Json]) -> Result<(String, i64), Failure> {
+        let key = self.key.as_ref().map_or_else(|| Ok(name.into()), |key| self.render(key, "key", path, content))?;
         if key.trim().is_empty() || key.len() > MAX_KEY_BYTES {
             return Err(Failure::new(
                 FailureKind::Template,
@@ -138,7 +180,7 @@ impl Read {
             ));
         }
         let rank = self.rank.as_ref().map_or(Ok(0), |rank| {
-            let text = render(rank, "rank", path)?;
+            let text = self.render(rank, "rank", path, content)?;
             text.trim().parse().map_err(|_| {
                 Failure::new(
                     FailureKind::Template,
@@ -150,9 +192,9 @@ impl Read {
     }
 
     /// The global attributes that the recipe adds to the file with this stored path.
-    pub fn attributes(&self, path: &str) -> Result<Attributes, Failure> {
+    pub fn attributes(&self, path: &str, content: &[Json]) -> Result<Attributes, Failure> {
         let attribute = |(name, added): &(String, Added)| {
-            let text = |template| render(template, &format!("attributes.{name}"), path).map(Item::Text);
+            let text = |template| self.render(template, &format!("attributes.{name}"), path, content).map(Item::Text);
             Ok((
                 name.clone(),
                 match added {
@@ -199,12 +241,6 @@ impl Read {
     }
 }
 
-fn render(template: &FileTemplate, name: &str, path: &str) -> Result<String, Failure> {
-    template
-        .render(path)
-        .map_err(|reason| Failure::new(FailureKind::Template, format!("`read.{name}` fails: {reason}")))
-}
-
 fn file_template(node: &Node, name: &str, fields: &Fields) -> Located<FileTemplate> {
     fields
         .templates
@@ -216,7 +252,7 @@ fn identity_template(fields: &Fields, name: &str) -> Located<Option<FileTemplate
     let Some(node) = fields.node(name) else { return Ok(None) };
     if let Some(clock) = fields.templates.clock_in(raw_text(node, name)?) {
         let error = Error::usage(format!("`{name}` uses `{clock}`, so it would differ from run to run"));
-        return Err((node.at, error.hint("make it from the file's name or path alone")));
+        return Err((node.at, error.hint("make it from the file's name, path or content")));
     }
     file_template(node, name, fields).map(Some)
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::check::Check;
 use super::export::Export;
 use super::fields::{Fields, choice, some_text, unknown_key, wrong_shape};
 use super::keys::{self, Shape};
@@ -70,7 +71,7 @@ pub enum Action {
     Load(Box<Load>),
     Compact(CompactOptions),
     Cleanup(CleanupOptions),
-    Check(Check),
+    Check(Box<Check>),
     Tag(Tag),
     Export(Box<Export>),
 }
@@ -118,13 +119,6 @@ impl Load {
     pub fn mirrors(&self, path: &str, archive: &Archive) -> bool {
         self.policy == Policy::Sync && self.covers(path, archive)
     }
-}
-
-/// The conditions of a `check` step.
-pub struct Check {
-    pub min_datasets: Option<u64>,
-    /// A filter that each dataset must match.
-    pub every: Option<String>,
 }
 
 /// The options of a `tag` step.
@@ -193,7 +187,7 @@ impl Step {
             StepKind::Sync => load(Policy::Sync, &fields, around)?,
             StepKind::Compact => compact(&fields)?,
             StepKind::Cleanup => cleanup(&fields)?,
-            StepKind::Check => check(&fields)?,
+            StepKind::Check => Action::Check(Box::new(Check::parse(&fields)?)),
             StepKind::Tag => tag(&fields)?,
             StepKind::Export => Action::Export(Box::new(Export::parse(&fields, around)?)),
         };
@@ -225,14 +219,6 @@ fn load(policy: Policy, fields: &Fields, around: &Surroundings) -> Located<Actio
         return Err(fields.missing("files", "\"incoming/*.nc\""));
     }
     Ok(Action::Load(Box::new(load)))
-}
-
-fn check(fields: &Fields) -> Located<Action> {
-    let every = fields.sql("every", crate::table::sql::check_syntax);
-    match (fields.get("min_datasets", quantities::count)?, every?) {
-        (None, None) => Err(fields.missing("min_datasets", "1")),
-        (min_datasets, every) => Ok(Action::Check(Check { min_datasets, every })),
-    }
 }
 
 fn compact(fields: &Fields) -> Located<Action> {

@@ -7,6 +7,7 @@ use chrono::{DateTime, Utc};
 use minijinja::{Environment, ErrorKind, Template, UndefinedBehavior, Value};
 use ndkeep_decode::spelling::nearest;
 
+use super::content::{CONTENT_NAMES, Question};
 use super::filters;
 use crate::error::{Error, Result};
 
@@ -25,6 +26,7 @@ pub struct Templates {
     names: BTreeMap<String, Value>,
     /// `today`, `now`, and the variables made from them.
     clocks: HashSet<String>,
+    pub now: DateTime<Utc>,
 }
 
 /// Whether a text has anything to render.
@@ -43,7 +45,7 @@ impl Templates {
         // It would print every name, the environment's credentials among them.
         environment.remove_global("debug");
         filters::add_to(&mut environment);
-        let mut templates = Self { environment, names: BTreeMap::new(), clocks: HashSet::new() };
+        let mut templates = Self { environment, names: BTreeMap::new(), clocks: HashSet::new(), now };
         let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
         templates.define(
             "env",
@@ -95,15 +97,22 @@ impl Templates {
     /// Checks a template that is rendered for each file, as far as that can be done without one.
     pub fn for_files(&self, text: &str) -> Result<FileTemplate> {
         if !is_template(text) {
-            return Ok(FileTemplate { text: text.into(), environment: None });
+            return Ok(FileTemplate { text: text.into(), question: Question::default(), environment: None });
         }
         check_statements(text)?;
         let mut environment = self.environment.clone();
         environment.add_template_owned("file", text.to_owned()).map_err(|error| self.explain(&error, None))?;
         let template = environment.get_template("file").expect("just added");
-        let sample = file_context("folder/sample.nc");
+        let used = template.undeclared_variables(false);
+        // One of the `vars` may have such a name, and keeps it.
+        let roots = CONTENT_NAMES.into_iter().filter(|root| used.contains(*root) && !self.names.contains_key(*root));
+        let question = Question::of_template(text, &Vec::from_iter(roots))?;
+        let content = vec!["1".into(); question.attributes.len() + question.values.len()];
+        let sample = file_context("folder/sample.nc", question.in_templates(&content));
         let mut with_file = self.clone();
-        with_file.define("file", sample.get_attr("file").unwrap_or_default(), false);
+        for (name, value) in &sample {
+            with_file.define(name, value.clone(), false);
+        }
         let has_fallback = text.contains("default") || text.contains("defined");
         if let Some(error) = with_file.undefined_name(&template).filter(|_| !has_fallback) {
             return Err(error);
@@ -114,11 +123,11 @@ impl Templates {
             let is_unknown = matches!(error.kind(), UnknownFilter | UnknownTest | UnknownFunction | UnknownMethod);
             is_unknown
                 || matches!(error.kind(), SyntaxError | TooManyArguments | MissingArgument | OutOfFuel)
-                || !template.undeclared_variables(false).contains("file")
+                || !used.contains("file") && question.is_empty()
         };
-        match bounded(&template, sample).err().filter(fails_for_any_file) {
+        match bounded(&template, Value::from_pairs(sample)).err().filter(fails_for_any_file) {
             Some(error) => Err(with_file.explain(&error, Some(&template))),
-            None => Ok(FileTemplate { text: text.into(), environment: Some(Arc::new(environment.clone())) }),
+            None => Ok(FileTemplate { text: text.into(), question, environment: Some(Arc::new(environment.clone())) }),
         }
     }
 
@@ -132,7 +141,7 @@ impl Templates {
             let undefined = |hint: &str| Error::usage(format!("`{path}` is not defined")).hint(hint);
             let lacks = |member: &str| self.names[name].get_attr(member).is_ok_and(|value| value.is_undefined());
             match (name, member) {
-                ("file", _) if !self.names.contains_key(name) => {
+                ("file" | "attrs" | "values", _) if !self.names.contains_key(name) => {
                     Some(undefined("only `key`, `rank` and `attributes` see the file"))
                 }
                 _ if !self.environment.globals().any(|(known, _)| known == name) => {
@@ -209,29 +218,37 @@ fn bounded(template: &Template, context: Value) -> Result<String, minijinja::Err
     Ok(String::from_utf8(text.0).expect("templates write text"))
 }
 
-fn file_context(path: &str) -> Value {
+/// What a template sees of a file: its path, and this `content`.
+fn file_context(path: &str, mut content: Vec<(&'static str, Value)>) -> Vec<(&'static str, Value)> {
     let parts: Vec<&str> = path.split('/').filter(|part| !part.is_empty()).collect();
     let name = parts.last().copied().unwrap_or_default();
     let stem = name.rfind('.').filter(|&dot| dot > 0).map_or(name, |dot| &name[..dot]);
     let parts: Value = parts.iter().copied().map(Value::from).collect();
     let file = [("name", name.into()), ("stem", stem.into()), ("path", path.into()), ("parts", parts)];
-    Value::from_pairs([("file", Value::from_pairs(file))])
+    content.push(("file", Value::from_pairs(file)));
+    content
 }
 
 /// A text that is rendered for each file.
 #[derive(Clone)]
 pub struct FileTemplate {
     pub text: String,
+    /// What it needs of the file's content.
+    pub question: Question,
     environment: Option<Arc<Environment<'static>>>,
 }
 
 impl FileTemplate {
-    /// The error is the reason.
-    pub fn render(&self, path: &str) -> Result<String, String> {
+    /// `content` is the file's answer to a `question` that includes this template's. The error is the reason.
+    pub fn render(&self, path: &str, question: &Question, content: &[serde_json::Value]) -> Result<String, String> {
         let Some(environment) = &self.environment else { return Ok(self.text.clone()) };
+        let content_here = || if self.question.is_empty() { Vec::new() } else { question.in_templates(content) };
         environment
             .get_template("file")
-            .and_then(|template| bounded(&template, file_context(path)))
-            .map_err(|error| reason(&error))
+            .and_then(|template| bounded(&template, Value::from_pairs(file_context(path, content_here()))))
+            .map_err(|error| match question.lacking(content) {
+                lacking if lacking.is_empty() || self.question.is_empty() => reason(&error),
+                lacking => format!("the file has no {}", lacking.join(" and no ")),
+            })
     }
 }

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::text::printable;
-use super::{Report, Status};
+use super::{FailedCheck, Report, Status};
 
 /// Rows in one list. A browser takes seconds to open more, and the JSON report has them all.
 const SHOWN_ROWS: usize = 20_000;
@@ -47,6 +47,15 @@ fn group(out: &mut impl Write, title: &str, remark: &str, rows: &[(&str, &str)],
     writeln!(out, "</table></details>")
 }
 
+fn write_check(step: &str, check: &FailedCheck, out: &mut impl Write) -> io::Result<()> {
+    writeln!(out, r#"<h2>Not passed: {}</h2><p class="bad">{}<table>"#, escape(step), escape(&check.message))?;
+    for (position, row) in check.cells().iter().enumerate() {
+        let tag = if position == 0 { "<th>" } else { "<td>" };
+        writeln!(out, "<tr>{}", row.iter().map(|cell| format!("{tag}{}", escape(cell))).collect::<String>())?;
+    }
+    writeln!(out, r#"</table><p class="quiet">{}"#, check.rest().unwrap_or_default())
+}
+
 /// Writes the whole page.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let recipe = escape(&report.recipe);
@@ -79,6 +88,12 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
         )?;
     }
     writeln!(out, "</table>")?;
+    if !report.fixes.is_empty() {
+        writeln!(out, "<h2>Fixes</h2><table><tr><th>Fix<th>Datasets")?;
+        report.fixes.iter().try_for_each(|fix| writeln!(out, "<tr><td>{}<td>{}", escape(&fix.name), fix.datasets))?;
+        writeln!(out, "</table>")?;
+    }
+    report.failed_checks().try_for_each(|(step, check)| write_check(step, check, out))?;
     let causes = report.causes();
     let warnings = report.warnings_by_kind();
     write!(out, "{}", if causes.is_empty() { "" } else { "<h2>Failures</h2>" })?;
@@ -87,12 +102,9 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     warnings.iter().try_for_each(|(kind, rows)| group(out, &kind.to_string(), "", rows, true))?;
     let mut heading = "<h2>Other files</h2>";
     for step in &report.steps {
-        let rows: Vec<_> = step
-            .files
-            .iter()
-            .filter(|file| file.error.is_none())
-            .map(|file| (&*file.path, file.outcome.name()))
-            .collect();
+        let files = || step.files.iter().filter(|file| file.error.is_none());
+        let outcomes: Vec<String> = files().map(|file| file.outcome_in_words()).collect();
+        let rows: Vec<_> = files().zip(&outcomes).map(|(file, outcome)| (&*file.path, outcome.as_str())).collect();
         if !rows.is_empty() {
             write!(out, "{}", std::mem::take(&mut heading))?;
             group(out, &step.name, "", &rows, false)?;

@@ -2,8 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::Report;
 use super::text::printable;
+use super::{FailedCheck, Report};
 
 const SHOWN_GROUPS: usize = 20;
 const SHOWN_FILES: usize = 20;
@@ -25,6 +25,16 @@ fn list(out: &mut impl Write, lines: &[(&str, &str)]) -> io::Result<()> {
     if lines.len() > SHOWN_FILES { writeln!(out, "| and {} more | |", lines.len() - SHOWN_FILES) } else { Ok(()) }
 }
 
+fn write_rows(check: &FailedCheck, out: &mut impl Write) -> io::Result<()> {
+    for (position, row) in check.cells().iter().enumerate() {
+        writeln!(out, "| {} |", row.iter().map(|cell| escape(cell)).collect::<Vec<_>>().join(" | "))?;
+        if position == 0 {
+            writeln!(out, "|{}", "---|".repeat(row.len()))?;
+        }
+    }
+    check.rest().iter().try_for_each(|rest| writeln!(out, "\n{rest}"))
+}
+
 /// Writes a table of the steps, and one for each kind of failure and warning.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     writeln!(out, "## {}\n\n{}\n", escape(&report.recipe), report.headline())?;
@@ -44,6 +54,14 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     if !changes.is_empty() {
         writeln!(out, "\n### Schema changes ({})\n", changes.len())?;
         list(out, &changes.iter().map(|(step, change)| (step.as_str(), change.as_str())).collect::<Vec<_>>())?;
+    }
+    if !report.fixes.is_empty() {
+        writeln!(out, "\n| Fix | Datasets |\n|---|---|")?;
+        report.fixes.iter().try_for_each(|fix| writeln!(out, "| {} | {} |", escape(&fix.name), fix.datasets))?;
+    }
+    for (step, check) in report.failed_checks().take(SHOWN_GROUPS) {
+        writeln!(out, "\n### Not passed: {}\n\n{}\n", escape(step), escape(&check.message))?;
+        write_rows(check, out)?;
     }
     for cause in report.causes().iter().take(SHOWN_GROUPS) {
         writeln!(

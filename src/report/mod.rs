@@ -1,5 +1,6 @@
 //! What became of a run and of every file, as data. The other files here render it.
 
+mod check;
 mod html;
 mod junit;
 mod kept;
@@ -10,6 +11,7 @@ pub mod text;
 use std::path::Path;
 use std::time::Duration;
 
+pub use check::FailedCheck;
 use chrono::{DateTime, Utc};
 use indexmap::IndexMap;
 use ndkeep_decode::failure::FailureKind;
@@ -50,6 +52,25 @@ pub struct Report {
     pub error: Option<Error>,
     pub warnings: Vec<Warning>,
     pub steps: Vec<StepReport>,
+    /// Missing from the kept reports of earlier releases.
+    #[serde(default)]
+    pub fixes: Vec<FixCount>,
+}
+
+/// How many of the table's datasets have one of the recipe's fixes.
+#[derive(Serialize, Deserialize)]
+pub struct FixCount {
+    pub name: String,
+    pub datasets: u64,
+}
+
+/// A new id. The shards of one run get the same second half through `NDKEEP_RUN_GROUP`, by which `undo` finds them all.
+fn new_run_id() -> String {
+    let own = uuid::Uuid::new_v4().simple().to_string();
+    match std::env::var("NDKEEP_RUN_GROUP") {
+        Ok(group) if !group.is_empty() => format!("{}{}", &own[..16], &blake3::hash(group.as_bytes()).to_hex()[..16]),
+        _ => own,
+    }
 }
 
 /// Failures of one kind that have one remedy.
@@ -73,7 +94,7 @@ impl Report {
     fn new(recipe: &str, table: &str) -> Self {
         Self {
             report_version: 1,
-            run_id: uuid::Uuid::new_v4().simple().to_string(),
+            run_id: new_run_id(),
             status: Status::Ok,
             plan: false,
             recipe: recipe.into(),
@@ -87,6 +108,7 @@ impl Report {
             error: None,
             warnings: Vec::new(),
             steps: Vec::new(),
+            fixes: Vec::new(),
         }
     }
 
@@ -112,6 +134,12 @@ impl Report {
             }
         }
     }
+
+    /// The conditions of `check` steps that are not met, each with its step's name.
+    pub fn failed_checks(&self) -> impl Iterator<Item = (&str, &FailedCheck)> {
+        self.steps.iter().flat_map(|step| step.failed_checks().iter().map(|check| (step.name.as_str(), check)))
+    }
+
     /// The failed files, grouped by kind and remedy, with the largest group first.
     pub fn causes(&self) -> Vec<Cause<'_>> {
         let mut groups: IndexMap<(FailureKind, &str), Vec<(&str, &str)>> = IndexMap::new();

@@ -8,10 +8,12 @@ use ndkeep_decode::warning::Warning;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
+use super::FailedCheck;
 use crate::recipe::StepKind;
 use crate::table::{Compacted, Freed, SchemaChange};
 
 const SLOWEST_FILES: usize = 5;
+const NAMED_REASONS: usize = 3;
 
 /// The part of a report that is about one step. Its fields are a contract, listed in `docs/running.md`.
 #[derive(Serialize, Deserialize)]
@@ -46,6 +48,8 @@ pub enum StepResult {
     Cleanup(Freed),
     Check {
         datasets: u64,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        failures: Vec<FailedCheck>,
     },
     Export {
         /// The folder or file.
@@ -72,6 +76,7 @@ pub enum Outcome {
     Removed,
     Unchanged,
     Superseded,
+    Held,
     Waiting,
     Failed,
 }
@@ -86,6 +91,9 @@ pub struct Counts {
     pub superseded: u64,
     pub waiting: u64,
     pub failed: u64,
+    /// Missing from the kept reports of earlier releases.
+    #[serde(default)]
+    pub held: u64,
 }
 
 /// The line of one file in a report.
@@ -95,6 +103,9 @@ pub struct FileReport {
     /// `None` when the key's template failed.
     pub key: Option<Box<str>>,
     pub outcome: Outcome,
+    /// Why a file with the same content has replaced its dataset.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
     #[serde(default)]
     pub warnings: Vec<Warning>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -137,6 +148,7 @@ impl Counts {
             Outcome::Removed => &mut self.removed,
             Outcome::Unchanged => &mut self.unchanged,
             Outcome::Superseded => &mut self.superseded,
+            Outcome::Held => &mut self.held,
             Outcome::Waiting => &mut self.waiting,
             Outcome::Failed => &mut self.failed,
         }
@@ -148,9 +160,20 @@ impl Counts {
 }
 
 impl FileReport {
+    /// A line with nothing more to say.
+    pub fn new(path: Box<str>, key: Option<Box<str>>, outcome: Outcome) -> Self {
+        Self { path, key, outcome, reason: None, warnings: Vec::new(), error: None }
+    }
+
+    /// The outcome, with its reason if it has one.
+    pub fn outcome_in_words(&self) -> String {
+        let outcome = self.outcome.name();
+        self.reason.as_ref().map_or_else(|| outcome.into(), |reason| format!("{outcome}: {reason}"))
+    }
+
     /// The line for a dataset that has left the table.
     pub fn of_removal(path: Box<str>, key: Option<Box<str>>) -> Self {
-        Self { path, key, outcome: Outcome::Removed, warnings: Vec::new(), error: None }
+        Self::new(path, key, Outcome::Removed)
     }
 }
 
@@ -164,7 +187,8 @@ impl StepResult {
             Self::Cleanup(Freed { versions_removed, bytes_freed }) => {
                 format!("{versions_removed} versions removed, {} freed", ByteSize(*bytes_freed))
             }
-            Self::Check { datasets } => format!("{datasets} datasets"),
+            Self::Check { datasets, failures } if failures.is_empty() => format!("{datasets} datasets"),
+            Self::Check { datasets, .. } => format!("{datasets} datasets, not passed"),
             Self::Export { to, version } => format!("version {version} to {to}"),
             Self::Tag { tag, version: Some(version) } => format!("tag {tag}, version {version}"),
             Self::Tag { tag, version: None } => format!("tag {tag}"),
@@ -233,6 +257,20 @@ impl StepReport {
         self.counts.replaced = 0;
     }
 
+    /// The conditions that are not met, if it is a `check`.
+    pub fn failed_checks(&self) -> &[FailedCheck] {
+        if let StepResult::Check { failures, .. } = &self.result { failures } else { &[] }
+    }
+
+    /// How many files have been replaced for each reason.
+    fn reasons(&self) -> indexmap::IndexMap<&str, usize> {
+        let mut counts = indexmap::IndexMap::new();
+        for reason in self.files.iter().filter_map(|file| file.reason.as_deref()) {
+            *counts.entry(reason).or_default() += 1;
+        }
+        counts
+    }
+
     /// Whether more files have failed than `allowed_failures` excuses.
     pub fn has_too_many_failures(&self) -> bool {
         self.counts.failed > self.allowed_failures
@@ -244,6 +282,14 @@ impl StepReport {
         let mut parts: Vec<String> =
             counts.filter(|(_, count)| *count > 0).map(|(name, count)| format!("{count} {name}")).collect();
         parts.extend(self.result.summary());
+        let reasons = self.reasons();
+        if let Some(replaced) = parts.iter_mut().find(|part| part.ends_with(Outcome::Replaced.name()))
+            && !reasons.is_empty()
+        {
+            let named = reasons.iter().take(NAMED_REASONS).map(|(reason, count)| format!("{reason}: {count}"));
+            let more = (reasons.len() > NAMED_REASONS).then(|| "and more".into());
+            *replaced += &format!(" ({})", named.chain(more).collect::<Vec<_>>().join("; "));
+        }
         match parts.is_empty() {
             true if self.kind.reads_files() => "no files".into(),
             true => "nothing to do".into(),

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
-use super::{Outcome, Report};
+use super::{FileReport, Outcome, Report};
 
 const SHOWN_FILES: usize = 5;
 const SHOWN_CHANGES: usize = 20;
@@ -28,6 +28,11 @@ fn list(out: &mut impl Write, shown: usize, lines: impl Iterator<Item = String>)
     }
 }
 
+fn change(file: &FileReport) -> String {
+    let reason = file.reason.as_ref().map(|reason| format!("  ({reason})")).unwrap_or_default();
+    format!("{:8}  {}{reason}", file.outcome.name(), file.path)
+}
+
 /// Writes a line for each step, and then the warnings and failures by kind.
 pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
     let width = report.steps.iter().map(|step| printable(&step.name).chars().count()).max().unwrap_or(0);
@@ -38,11 +43,19 @@ pub fn write(report: &Report, out: &mut impl Write) -> io::Result<()> {
                 .files
                 .iter()
                 .filter(|file| matches!(file.outcome, Outcome::Added | Outcome::Replaced | Outcome::Removed));
-            list(out, SHOWN_CHANGES, changes.map(|file| format!("{:8}  {}", file.outcome.name(), file.path)))?;
+            list(out, SHOWN_CHANGES, changes.map(change))?;
         }
         // A run mentions only a new type, which changes what queries see of old rows.
         let changes = step.schema_changes.iter().filter(|change| report.plan || change.before.is_some());
         list(out, SHOWN_CHANGES, changes.map(|change| format!("schema    {change}")))?;
+    }
+    if !report.fixes.is_empty() {
+        writeln!(out, "\nfixes")?;
+        list(out, SHOWN_CHANGES, report.fixes.iter().map(|fix| format!("{}: {} dataset(s)", fix.name, fix.datasets)))?;
+    }
+    for (step, check) in report.failed_checks().filter(|(_, check)| !check.rows.is_empty()) {
+        writeln!(out, "\nnot passed: {}: {} ({})", printable(step), check.condition, check.count)?;
+        list(out, usize::MAX, check.lines().into_iter())?;
     }
     let pair = |(subject, message): &(&str, &str)| format!("{subject}: {message}");
     for (kind, warnings) in report.warnings_by_kind() {

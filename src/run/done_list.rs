@@ -22,6 +22,7 @@ enum Reason {
     Mirrored,
     HasRival,
     Incomplete,
+    Fixed,
     Damaged,
 }
 
@@ -31,6 +32,7 @@ impl Reason {
             Self::Mirrored => "a `sync` step would remove their rows",
             Self::HasRival => "another listed file would take their place",
             Self::Incomplete => "their rows lack something that they hold",
+            Self::Fixed => "only they have the values from before their fixes",
             Self::Damaged => "their rows are damaged or differ from them, which `ndkeep verify --repair` mends",
         }
     }
@@ -123,6 +125,8 @@ fn reason_to_keep(pair: &Pair, stored: &Source, context: &Context, digests: &Kno
         Some(Reason::Mirrored)
     } else if stored.is_complete == Some(false) {
         Some(Reason::Incomplete)
+    } else if !stored.applied_fixes().is_empty() {
+        Some(Reason::Fixed)
     } else if has_rival(pair.key, stored, context, digests) {
         Some(Reason::HasRival)
     } else {

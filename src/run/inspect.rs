@@ -8,7 +8,8 @@ use ndkeep_decode::warning::Warning;
 use crate::error::{Error, Result};
 use crate::recipe::{Load, Read, Recipe};
 use crate::sources::{Archive, Search, SourceFile};
-use crate::workers::{Ending, Event, Pool};
+use crate::table::AppliedFix;
+use crate::workers::{Ending, Event, Pool, Subject};
 
 /// A file as it would be stored.
 pub struct Inspection {
@@ -19,6 +20,8 @@ pub struct Inspection {
     /// How many rows it would take.
     pub rows: usize,
     pub first_row: Dataset,
+    /// Each of the step's fixes, and whether the file gets it.
+    pub fixes: Vec<(AppliedFix, bool)>,
     pub warnings: Vec<Warning>,
 }
 
@@ -42,13 +45,28 @@ impl Inspection {
             Error::stopped(format!("{shown_name}: {}: {}", failure.kind, failure.message)).hint(failure.hint)
         };
 
-        let mut first_row = None;
-        let mut rows = 0;
+        let unfinished = |ending| match ending {
+            Some(Ending::Failed(failure)) => as_error(failure),
+            _ => Error::stopped(format!("{shown_name} changed while it was read")).hint("try again"),
+        };
+
         let mut last_ending = None;
-        pool.read_files(archive, &[&file], &read, |_, event| {
+        if !read.question.is_empty() {
+            pool.look_into_files(archive, &[&file], &read, |_, ending| last_ending = Some(ending))?;
+        }
+        let content = match last_ending.take() {
+            None => Vec::new(),
+            Some(Ending::Done { content, .. }) => content,
+            other => return Err(unfinished(other)),
+        };
+        let (key, rank) = read.identify(&file.path, file.name(), &content).map_err(as_error)?;
+
+        let mut first_part = None;
+        let mut rows = 0;
+        pool.read_files(archive, &[Subject { file: &file, key: &key, rank, content: &content }], &read, |_, event| {
             match event {
                 Event::Part(part) => {
-                    first_row.get_or_insert(part.dataset);
+                    first_part.get_or_insert(part);
                     rows += 1;
                 }
                 Event::End { ending, .. } => last_ending = Some(ending),
@@ -56,13 +74,13 @@ impl Inspection {
             Ok(())
         })?;
 
-        match (first_row, last_ending) {
-            (Some(first_row), Some(Ending::Done { format, warnings, .. })) => {
-                let (key, rank) = read.identify(&file.path, file.name()).map_err(as_error)?;
-                Ok(Self { format, key, rank, rows, first_row, warnings })
+        match (first_part, last_ending) {
+            (Some(part), Some(Ending::Done { format, warnings, .. })) => {
+                let fixes = read.curation.fixes.iter().enumerate();
+                let fixes = fixes.map(|(position, fix)| (fix.record.clone(), part.fixes.contains(&position))).collect();
+                Ok(Self { format, key, rank, rows, first_row: part.dataset, fixes, warnings })
             }
-            (_, Some(Ending::Failed(failure))) => Err(as_error(failure)),
-            _ => Err(Error::stopped(format!("{shown_name} changed while it was read")).hint("try again")),
+            (_, ending) => Err(unfinished(ending)),
         }
     }
 }

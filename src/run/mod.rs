@@ -10,9 +10,11 @@
 //! | `steps` | The `StepPlan` trait, and a file for each step that reads no files |
 //! | `load` | The steps that do: `ingest`, `correct` and `sync` |
 //! | `rebuild`, `done_list` | `--rebuild` and `--done-list` |
-//! | [`verify`], [`survey`], [`inspect`] | The other commands that read source files |
+//! | `fix_counts` | How many datasets have each fix in the end |
+//! | [`verify`], [`survey`], [`inspect`], [`undo`] | The other commands that read source files |
 
 mod done_list;
+mod fix_counts;
 pub mod inspect;
 mod listing;
 mod load;
@@ -22,11 +24,13 @@ mod rebuild;
 mod session;
 mod steps;
 pub mod survey;
+pub mod undo;
 pub mod verify;
 
 use std::ffi::OsString;
 use std::time::Instant;
 
+use fix_counts::count_fixes;
 use ndkeep_decode::formats::check_format;
 use ndkeep_decode::warning::{Warning, WarningKind};
 pub use options::{Options, PlanDepth, Shard};
@@ -37,7 +41,7 @@ use session::{Context, Session};
 use crate::error::Result;
 use crate::log::Phase;
 use crate::recipe::{Recipe, Step, StepKind};
-use crate::report::{Report, StepResult};
+use crate::report::{FileReport, Outcome, Report, StepResult};
 use crate::runtime::despite_interrupt;
 use crate::table::{Store, Table, Trial};
 use crate::workers::Pool;
@@ -65,10 +69,11 @@ pub fn run(recipe: &Recipe, options: &Options, progress: &mut dyn Progress) -> R
         }
     };
 
-    let outcome = Context::new(recipe, options, &steps, &table, &finished.report).and_then(|context| {
-        let mut session = Session::new(&context, &mut table, &mut pool, progress);
-        execute(&mut session, &steps, &mut finished)
-    });
+    let outcome =
+        Context::new(recipe, options, &steps, &table, &finished.report, &mut pool, progress).and_then(|context| {
+            let mut session = Session::new(&context, &mut table, &mut pool, progress);
+            execute(&mut session, &steps, &mut finished)
+        });
 
     let report = &mut finished.report;
     report.conclude(outcome, started.elapsed());
@@ -86,12 +91,8 @@ pub fn plan(recipe: &Recipe, options: &Options, depth: PlanDepth, progress: &mut
     let mut report = Report::of_plan(recipe);
 
     let outcome = open_table(recipe, options, &mut report).and_then(|mut table| {
-        let mut trial = match depth {
-            PlanDepth::ListFiles => None,
-            PlanDepth::ReadFiles => Some(Trial::new(&table, &recipe.table.options)),
-        };
-        let outcome = Context::new(recipe, options, &steps, &table, &report).and_then(|context| {
-            Session::new(&context, &mut table, &mut pool, progress).preview_steps(&steps, &mut trial, &mut report)
+        let outcome = Context::new(recipe, options, &steps, &table, &report, &mut pool, progress).and_then(|context| {
+            preview(&mut Session::new(&context, &mut table, &mut pool, progress), &steps, depth, &mut report)
         });
         report.version_after = table.version();
         outcome
@@ -140,6 +141,24 @@ fn open_table(recipe: &Recipe, options: &Options, report: &mut Report) -> Result
     Ok(table)
 }
 
+fn preview<'a>(session: &mut Session<'a, '_>, steps: &[&'a Step], depth: PlanDepth, report: &mut Report) -> Result<()> {
+    let Context { recipe, options, .. } = session.context;
+    let trial_on = |table: &Table| (depth == PlanDepth::ReadFiles).then(|| Trial::new(table, &recipe.table.options));
+    if options.rebuild {
+        return rebuild::preview(session, depth, trial_on, report);
+    }
+    session.preview_steps(steps, &mut trial_on(session.table), report)?;
+    count_fixes(session, steps, knows_all_fixes(options, depth, report), report)
+}
+
+/// Whether a plan has seen every file that could get a fix.
+fn knows_all_fixes(options: &Options, depth: PlanDepth, report: &Report) -> bool {
+    let mut files = report.steps.iter().flat_map(|step| &step.files);
+    let is_unread =
+        |file: &FileReport| matches!(file.outcome, Outcome::Added | Outcome::Replaced) && file.reason.is_none();
+    options.shard.is_none() && (depth == PlanDepth::ReadFiles || !files.any(is_unread))
+}
+
 /// Executes the steps, and then does what is due even if one of them has failed.
 fn execute<'a>(session: &mut Session<'a, '_>, steps: &[&'a Step], finished: &mut Finished) -> Result<()> {
     let context = session.context;
@@ -147,6 +166,12 @@ fn execute<'a>(session: &mut Session<'a, '_>, steps: &[&'a Step], finished: &mut
     let mut outcome =
         if context.options.rebuild { rebuild::rebuild(session, report) } else { session.execute_steps(steps, report) };
 
+    // A run that a check has stopped has fixed its datasets all the same.
+    let is_final = outcome.is_ok() && context.options.shard.is_none();
+    outcome = outcome.and(count_fixes(session, steps, is_final, report));
+    if session.table.current.is_some() {
+        context.sources.inventory.save_contents(&session.table.store);
+    }
     if context.options.wants_done_list {
         match despite_interrupt(|| done_list::done_list(session, &mut report.warnings)) {
             Ok(paths) => finished.done_list = paths,
@@ -167,7 +192,9 @@ fn keep_report(report: &mut Report, table: &Table) {
         .iter()
         .any(|step| matches!(&step.result, StepResult::Cleanup(freed) if freed.versions_removed > 0));
     let has_stopped = report.error.is_some() && table.current.is_some();
-    let is_worth_keeping = table.commits > 0 || has_failed_file || has_freed_versions || has_stopped;
+    let has_failed_check = report.failed_checks().next().is_some() && table.current.is_some();
+    let is_worth_keeping =
+        table.commits > 0 || has_failed_file || has_failed_check || has_freed_versions || has_stopped;
     if is_worth_keeping && let Err(error) = report.keep(&table.store) {
         let message = format!("the report could not be kept beside the table: {error}");
         report.warnings.push(Warning::new(WarningKind::Report, message));

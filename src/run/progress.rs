@@ -8,6 +8,8 @@ use crate::log::Phase;
 pub enum Activity {
     /// Comparing them with each other or with the table.
     Comparing,
+    /// Looking into them for their keys, ranks or attributes.
+    Identifying,
     Reading,
     Writing,
 }

@@ -3,7 +3,9 @@
 use ndkeep_decode::warning::{Warning, WarningKind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::fix_counts::count_fixes;
 use super::listing::whereabouts::{TakenFile, Whereabouts};
+use super::options::PlanDepth;
 use super::session::{Context, Session};
 use crate::error::{Error, Result};
 use crate::log::Phase;
@@ -11,7 +13,7 @@ use crate::recipe::{Step, StepKind};
 use crate::report::{FileReport, Outcome, Report, StepReport};
 use crate::runtime::stage;
 use crate::sources::Digest;
-use crate::table::{Ledger, Salvage, Source, Table, Writer};
+use crate::table::{Entry, Ledger, Salvage, Source, Table, Trial, Writer};
 
 const NAMED_KEYS: usize = 10;
 
@@ -24,8 +26,8 @@ pub fn rebuild(session: &mut Session, report: &mut Report) -> Result<()> {
 
     let mut scratch = session.table.scratch()?;
     let mut building = Session::new(session.context, &mut scratch, session.pool, session.progress);
-    let outcome = building
-        .execute_steps(&before_swap, report)
+    let outcome = keep_held_rows(&mut building, session.table, &old)
+        .and_then(|()| building.execute_steps(&before_swap, report))
         .and_then(|()| swap_if_safe(&mut building, session.table, &old, report));
     session.digests = building.digests;
     scratch.discard();
@@ -35,6 +37,54 @@ pub fn rebuild(session: &mut Session, report: &mut Report) -> Result<()> {
     }
     outcome?;
     session.execute_steps(&after_swap, report)
+}
+
+/// Says what [`rebuild`] would do. `trial_on` starts the trial of the files, if they are to be read.
+pub fn preview(
+    session: &mut Session,
+    depth: PlanDepth,
+    trial_on: impl Fn(&Table) -> Option<Trial>,
+    report: &mut Report,
+) -> Result<()> {
+    let Context { recipe, options, .. } = session.context;
+    let (after_swap, before_swap): (Vec<&Step>, Vec<&Step>) =
+        recipe.steps.iter().partition(|step| waits_for_swap(step.kind()));
+    let old = Salvage::of(session.table.current.as_ref())?;
+
+    let mut scratch = session.table.unwritten_scratch()?;
+    let mut building = Session::new(session.context, &mut scratch, session.pool, session.progress);
+    building.ledger.holds = old.ledger.holds_in_force();
+    for (_, key, entry) in held_datasets(&old.ledger) {
+        building.ledger.entries.insert(key.into(), Entry { rows: Vec::new(), ..entry.clone() });
+    }
+    let mut trial = trial_on(building.table);
+    building.preview_steps(&before_swap, &mut trial, report)?;
+    let lost = losses_if_allowed(&mut building, &old, report)?;
+    count_fixes(&mut building, &before_swap, super::knows_all_fixes(options, depth, report), report)?;
+    report_removals(lost, report);
+    session.preview_steps(&after_swap, &mut None, report)
+}
+
+/// Those that `undo` has put back, each with a ticket and its key.
+fn held_datasets(ledger: &Ledger) -> Vec<(usize, &str, &Entry)> {
+    let keys = ledger.holds.keys().filter(|key| ledger.hold_on(key).is_some());
+    keys.enumerate().filter_map(|(ticket, key)| Some((ticket, &**key, ledger.entries.get(key)?))).collect()
+}
+
+/// Starts the scratch table with the holds, and with the rows that they keep. No file would give those.
+fn keep_held_rows(building: &mut Session, real: &Table, old: &Salvage) -> Result<()> {
+    let holds = old.ledger.holds_in_force();
+    if holds.is_empty() {
+        return Ok(());
+    }
+    let note = building.context.note("rebuild");
+    let mut writer = Writer::afresh(building.table, &building.context.recipe.table.options.for_stored_rows());
+    writer.copy_unchanged(&real.snapshot()?, &held_datasets(&old.ledger)).map_err(|error| {
+        error.context("the rows on hold cannot be kept").hint("`ndkeep undo --release` lifts a hold")
+    })?;
+    // Nobody else writes to this table.
+    let _ = writer.overwrite(building.table, &note)?;
+    building.table.set_holds(&holds, &note).map(drop)
 }
 
 fn waits_for_swap(kind: StepKind) -> bool {
@@ -48,8 +98,8 @@ fn refusal(reason: String) -> Error {
     Error::stopped(format!("the rebuilt table was not swapped in, because {reason}"))
 }
 
-fn swap_if_safe(building: &mut Session, real: &mut Table, old: &Salvage, report: &mut Report) -> Result<()> {
-    let _phase = Phase::start("swapping in the rebuilt table");
+/// The datasets that the swap would lose. It fails if there is to be no swap.
+fn losses_if_allowed(building: &mut Session, old: &Salvage, report: &mut Report) -> Result<Vec<FileReport>> {
     let context = building.context;
     refuse_unfinished_steps(report)?;
     building.update_ledger()?;
@@ -64,7 +114,13 @@ fn swap_if_safe(building: &mut Session, real: &mut Table, old: &Salvage, report:
         );
         return Err(refusal(reason).hint("put their files back and into the recipe, or run with --force"));
     }
+    Ok(lost)
+}
 
+fn swap_if_safe(building: &mut Session, real: &mut Table, old: &Salvage, report: &mut Report) -> Result<()> {
+    let _phase = Phase::start("swapping in the rebuilt table");
+    let context = building.context;
+    let lost = losses_if_allowed(building, old, report)?;
     let note = context.note("rebuild").with_counts([("removed", lost.len())]);
     if building.table.current.is_none() {
         // No file was stored, so there is no table to swap in yet. Nobody else writes to this one.
@@ -101,6 +157,9 @@ fn find_losses(building: &Session, old: &Salvage, report: &mut Report) -> Vec<Fi
     let mut lost = Vec::new();
     let mut changed_keys = Vec::new();
     for (key, entry) in &old.ledger.entries {
+        if old.ledger.hold_on(key).is_some() {
+            continue;
+        }
         let Some(source) = &entry.source else {
             // No file gives back what Python has written.
             lost.extend(entry.rows.iter().map(|_| FileReport::of_removal(key.clone(), Some(key.clone()))));
@@ -110,7 +169,9 @@ fn find_losses(building: &Session, old: &Salvage, report: &mut Report) -> Vec<Fi
         if successor.is_some_and(|successor| successor.digest == source.digest || successor.rank > source.rank) {
             continue;
         }
-        if has_read_own_file(building, source, &failed_paths) {
+        if has_read_own_file(building, source, &failed_paths)
+            && (successor.is_some() || !sources.is_overwritten(key, source))
+        {
             if successor.is_some() {
                 changed_keys.push(&**key);
             }
@@ -118,7 +179,7 @@ fn find_losses(building: &Session, old: &Salvage, report: &mut Report) -> Vec<Fi
         }
         // A file that has left its place, and whose content is new at another, has been renamed.
         if let Some(count @ 1..) = new_files.get_mut(&source.digest)
-            && sources.whereabouts(source, |_| true) != Whereabouts::ThereOrUnwatched
+            && sources.whereabouts(key, source, |_| true) != Whereabouts::ThereOrUnwatched
         {
             *count -= 1;
             continue;

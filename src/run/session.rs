@@ -42,13 +42,15 @@ impl<'a> Context<'a> {
         steps: &[&'a Step],
         table: &Table,
         report: &Report,
+        pool: &mut Pool,
+        progress: &mut dyn Progress,
     ) -> Result<Self> {
         let mut listed_steps = steps.to_vec();
         if options.wants_done_list {
             // What the next run would do without a file depends on every correction.
             listed_steps.extend(recipe.steps.iter().filter(|step| step.kind() == StepKind::Correct));
         }
-        let sources = Sources::list(recipe, &listed_steps, &table.store)?;
+        let sources = Sources::list(recipe, &listed_steps, &table.store, pool, progress)?;
         Ok(Self { recipe, options, sources, run_id: report.run_id.clone() })
     }
 

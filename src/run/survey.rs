@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::recipe::Read;
 use crate::sources::{Archive, Pattern, Search, SourceFile};
 use crate::table::{TableOptions, Trial};
-use crate::workers::{Ending, Event, Pool};
+use crate::workers::{Ending, Event, Pool, Subject};
 
 /// The most that is read for each extension.
 const SAMPLE_FILES: usize = 200;
@@ -95,7 +95,8 @@ impl Survey {
     ) -> Result<bool> {
         let mut has_data = false;
         let read = Read::default().with_tiling(Some(&Tiling::default()));
-        pool.read_files(archive, files, &read, |job, event| {
+        let subjects: Vec<Subject> = files.iter().map(|file| Subject::plain(file)).collect();
+        pool.read_files(archive, &subjects, &read, |job, event| {
             match event {
                 Event::Part(part) => {
                     has_data = true;

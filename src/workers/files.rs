@@ -3,23 +3,44 @@
 use ndkeep_decode::failure::Failure;
 
 use super::pool::{Event, Pool};
-use super::protocol::{Ending, Job, Task};
+use super::protocol::{Ending, Job, Reading, Task};
 use crate::error::Result;
 use crate::recipe::Read;
 use crate::sources::{Archive, Downloads, SourceFile, Unavailable};
 
+/// A file to read, with what its name and a look into it have told.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub file: &'a SourceFile,
+    pub key: &'a str,
+    pub rank: i64,
+    /// Its answer to the `question` of the `read` options.
+    pub content: &'a [serde_json::Value],
+}
+
+impl<'a> Subject<'a> {
+    /// For `read` options without templates.
+    pub fn plain(file: &'a SourceFile) -> Self {
+        Self { file, key: file.name(), rank: 0, content: &[] }
+    }
+}
+
 impl Pool {
-    /// Reads and decodes files. `consume` gets each file's position in `files` and its events, in that order.
+    /// Reads and decodes files. `consume` gets each one's position in `subjects` and its events, in that order.
     pub fn read_files(
         &mut self,
         archive: &Archive,
-        files: &[&SourceFile],
+        subjects: &[Subject],
         read: &Read,
         consume: impl FnMut(usize, Event) -> Result<()>,
     ) -> Result<()> {
-        let task =
-            |file: &SourceFile| Ok(Task::Read { name: file.name().into(), attributes: read.attributes(&file.path)? });
-        self.process(archive, files, read, task, consume)
+        let task = |position: usize| {
+            let Subject { file, key, rank, content } = subjects[position];
+            let attributes = read.attributes(&file.path, content)?;
+            Ok(Task::Read(Reading { path: file.path.clone(), key: key.into(), rank, attributes }))
+        };
+        let files: Vec<&SourceFile> = subjects.iter().map(|subject| subject.file).collect();
+        self.process(archive, &files, read, task, consume)
     }
 
     /// Takes the digests of files without decoding them. `consume` gets each file's position in `files`, in order.
@@ -28,15 +49,20 @@ impl Pool {
         archive: &Archive,
         files: &[&SourceFile],
         read: &Read,
-        mut consume: impl FnMut(usize, Ending),
+        consume: impl FnMut(usize, Ending),
     ) -> Result<()> {
-        let task = |_: &SourceFile| Ok(Task::Digest);
-        self.process(archive, files, read, task, |position, event| {
-            if let Event::End { ending, .. } = event {
-                consume(position, ending);
-            }
-            Ok(())
-        })
+        self.process(archive, files, read, |_| Ok(Task::Digest), only_endings(consume))
+    }
+
+    /// The same, and it asks each file the `question` of the `read` options.
+    pub fn look_into_files(
+        &mut self,
+        archive: &Archive,
+        files: &[&SourceFile],
+        read: &Read,
+        consume: impl FnMut(usize, Ending),
+    ) -> Result<()> {
+        self.process(archive, files, read, |_| Ok(Task::Look(read.question.clone())), only_endings(consume))
     }
 
     fn process(
@@ -44,7 +70,7 @@ impl Pool {
         archive: &Archive,
         files: &[&SourceFile],
         read: &Read,
-        task: impl Fn(&SourceFile) -> Result<Task, Failure> + Sync,
+        task: impl Fn(usize) -> Result<Task, Failure> + Sync,
         mut consume: impl FnMut(usize, Event) -> Result<()>,
     ) -> Result<()> {
         Downloads::during(archive, files, |downloads| {
@@ -55,7 +81,7 @@ impl Pool {
                     Unavailable::Changed => Ending::StillChanging,
                     Unavailable::Failed(failure) => Ending::Failed(failure),
                 })?;
-                Ok(Job { location, expected, task: task(file).map_err(Ending::Failed)? })
+                Ok(Job { location, expected, task: task(position).map_err(Ending::Failed)? })
             };
             self.run(files, read, make_job, |position, event| {
                 if let Event::End { ending, time } = &event {
@@ -68,11 +94,23 @@ impl Pool {
     }
 }
 
+fn only_endings(mut consume: impl FnMut(usize, Ending)) -> impl FnMut(usize, Event) -> Result<()> {
+    move |position, event| {
+        if let Event::End { ending, .. } = event {
+            consume(position, ending);
+        }
+        Ok(())
+    }
+}
+
 fn log_ending(file: &SourceFile, ending: &Ending, time: std::time::Duration) {
     let path = &file.path;
     let seconds = time.as_secs_f64();
     match ending {
         Ending::Done { format, .. } if format.is_empty() => tracing::debug!("{path}: digest taken in {seconds:.3} s"),
+        Ending::Done { format, content, .. } if !content.is_empty() => {
+            tracing::debug!("{path}: looked into by {format} in {seconds:.3} s")
+        }
         Ending::Done { format, .. } => tracing::debug!("{path}: read by {format} in {seconds:.3} s"),
         Ending::Failed(Failure { kind, message, .. }) => {
             tracing::debug!("{path}: failed after {seconds:.3} s as {kind}: {message}")

@@ -15,6 +15,7 @@ mod serve;
 mod shards;
 mod watchdog;
 
+pub use files::Subject;
 pub use pool::{Event, Part, Pool};
 pub use protocol::Ending;
 pub use serve::serve;

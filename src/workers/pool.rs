@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use ndkeep_decode::dataset::Dataset;
-use ndkeep_decode::extract::shaping::Shaping;
 use ndkeep_decode::formats::PluginInfo;
 
 use super::ordered::Ordered;
@@ -40,6 +39,8 @@ pub struct Part {
     pub number: u32,
     /// Whether the parts so far hold all that the file has for them.
     pub is_complete: bool,
+    /// The positions of the fixes that the file has got.
+    pub fixes: Vec<usize>,
 }
 
 /// The worker processes of one command.
@@ -81,8 +82,7 @@ impl Pool {
                     queue: &queue,
                     plugin_folders: &self.plugin_folders,
                     abandoned,
-                    shaping: &read.shaping,
-                    timeout: read.timeout,
+                    read,
                     has_sent_shaping: false,
                     waited: Duration::ZERO,
                 };
@@ -125,8 +125,7 @@ struct Lane<'a> {
     queue: &'a Ordered<'a, Result<Event>>,
     plugin_folders: &'a [PathBuf],
     abandoned: &'a Arc<AtomicBool>,
-    shaping: &'a Shaping,
-    timeout: Duration,
+    read: &'a Read,
     has_sent_shaping: bool,
     /// For how long the current job has waited for room in the queue.
     waited: Duration,
@@ -154,22 +153,26 @@ impl Lane<'_> {
                 *self.process = Some(process);
                 ending
             }
-            Err(error) => Ending::Failed(process.into_failure(&error, self.timeout)),
+            Err(error) => Ending::Failed(process.into_failure(&error, self.read.timeout)),
         };
         Ok(Event::End { ending, time })
     }
 
     fn converse(&mut self, process: &mut Process, index: usize, job: Job) -> io::Result<Ending> {
         if !std::mem::replace(&mut self.has_sent_shaping, true) {
-            process.send(&Request::Shape(Box::new(self.shaping.clone())))?;
+            process.send(&Request::Shape(Box::new(self.read.shaping.clone()), self.read.curation.clone()))?;
         }
-        process.send(&Request::Do(job))?;
+        process.send(&Request::Do(job.into()))?;
+        let mut fixes = Vec::new();
         for number in 0.. {
             let mut spool = Spool::default();
-            process.allow(self.timeout);
+            process.allow(self.read.timeout);
             let (tag, length) = loop {
                 match protocol::read_head(&mut process.answers)? {
-                    (protocol::STILL_DIGESTING, _) => process.allow(self.timeout),
+                    (protocol::STILL_DIGESTING, _) => process.allow(self.read.timeout),
+                    (protocol::FIXES, length) => {
+                        fixes = serde_json::from_slice(&protocol::read_payload(&mut process.answers, length)?)?;
+                    }
                     (protocol::SHARDS, length) => {
                         if let Err(failure) = spool.add(&protocol::read_payload(&mut process.answers, length)?) {
                             // It is in the middle of the file, so the next one needs another worker.
@@ -188,12 +191,13 @@ impl Lane<'_> {
             self.queue.reserve(index, bytes);
             self.waited += waiting_since.elapsed();
             // Time spent waiting for room is not the file's.
-            process.allow(self.timeout);
+            process.allow(self.read.timeout);
             let event = protocol::read_payload(&mut process.answers, length).and_then(|payload| {
                 let dataset =
                     process.decoder.decode_beside_shards(&payload.slice(PART_PREFIX_BYTES), Some(&spool.finish()))?;
                 let digest = Digest(payload[..32].try_into().expect("32 bytes"));
-                Ok(Event::Part(Part { dataset, digest, number, is_complete: payload[32..PART_PREFIX_BYTES] == [0; 8] }))
+                let is_complete = payload[32..PART_PREFIX_BYTES] == [0; 8];
+                Ok(Event::Part(Part { dataset, digest, number, is_complete, fixes: fixes.clone() }))
             });
             self.queue.push(index, Ok(event.inspect_err(|_| self.queue.release(bytes))?), bytes, false);
         }

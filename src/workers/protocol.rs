@@ -9,6 +9,8 @@ use ndkeep_decode::failure::Failure;
 use ndkeep_decode::warning::Warning;
 use serde::{Deserialize, Serialize};
 
+use crate::curation::Curation;
+use crate::recipe::{Content, Question};
 use crate::sources::{Digest, Fingerprint, Location};
 
 /// The tag of a frame with JSON in it.
@@ -22,13 +24,15 @@ pub const PART_PREFIX_BYTES: usize = 40;
 pub const STILL_DIGESTING: u64 = 3;
 /// The next bytes of the shards of the `PART` that follows.
 pub const SHARDS: u64 = 4;
+/// As JSON, the positions of the fixes that the file gets. It comes before its first `PART`, if there are any.
+pub const FIXES: u64 = 5;
 
 /// What a run asks of a worker.
 #[derive(Serialize, Deserialize)]
 pub enum Request {
     /// Applies to the jobs that follow, and gets no answer.
-    Shape(Box<Shaping>),
-    Do(Job),
+    Shape(Box<Shaping>, Curation),
+    Do(Box<Job>),
 }
 
 /// One file, and what to do with it.
@@ -40,17 +44,35 @@ pub struct Job {
     pub task: Task,
 }
 
-/// Whether a file is decoded, or only its digest is taken.
+/// How much of a file is wanted. Its digest always is.
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Digest,
-    Read { name: String, attributes: Attributes },
+    Look(Question),
+    Read(Reading),
 }
 
-/// How a job has ended. After `Task::Digest`, the `format` of `Done` is empty.
+/// What the run knows of a file whose rows it wants.
+#[derive(Serialize, Deserialize)]
+pub struct Reading {
+    pub path: Box<str>,
+    pub key: Box<str>,
+    pub rank: i64,
+    /// Those that the recipe adds.
+    pub attributes: Attributes,
+}
+
+/// How a job has ended.
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Ending {
-    Done { digest: Digest, format: String, warnings: Vec<Warning> },
+    Done {
+        digest: Digest,
+        /// Empty after `Task::Digest`.
+        format: String,
+        warnings: Vec<Warning>,
+        /// Empty but after `Task::Look`.
+        content: Content,
+    },
     Failed(Failure),
     StillChanging,
 }
@@ -69,6 +91,14 @@ pub fn put_frame<T>(tag: u64, out: &mut Vec<u8>, fill: impl FnOnce(&mut Vec<u8>)
 /// Appends a `MESSAGE` frame.
 pub fn put_message(message: &impl Serialize, out: &mut Vec<u8>) {
     put_frame(MESSAGE, out, |out| serde_json::to_writer(out, message)).expect("messages are plain data");
+}
+
+/// Appends a `FIXES` frame. It ends in blanks, so that the arrays of a `PART` after it stay aligned.
+pub fn put_fixes(positions: &[usize], out: &mut Vec<u8>) {
+    put_frame(FIXES, out, |out| {
+        serde_json::to_writer(&mut *out, positions).expect("plain data");
+        out.resize(out.len().next_multiple_of(8), b' ');
+    });
 }
 
 /// The tag and the length of the next frame.

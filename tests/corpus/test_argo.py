@@ -36,6 +36,25 @@ def test_delayed_mode_replaces_real_time_and_new_times_change_nothing(folder):
     assert ndkeep.run(PROJECT / "recipes/argo.yaml", variables).version_after == report.version_after
 
 
+def test_profiles_under_random_names_give_the_same_datasets_with_keys_from_their_content(folder):
+    names = np.random.default_rng(17).permutation(sorted(FILES))
+    for number, name in enumerate(names):
+        shutil.copyfile(FILES[name], f"in/{number}.nc")
+    ndkeep.run(PROJECT / "recipes/argo.yaml", {"dac": PROFILES, "table": folder / "named.lance", "kind": "all"})
+    read = {
+        "key": "{{ values.DATA_TYPE }} {{ values.PLATFORM_NUMBER }}-{{ values.CYCLE_NUMBER }}-{{ values.DIRECTION }}",
+        # Synthetic profiles have no one mode.
+        "rank": "{{ (1 if values.DATA_MODE == 'D' else 0) if values.DATA_MODE is defined else values.DATE_UPDATE }}",
+    }
+    report = ndkeep.run(recipe(read=read))
+    assert (report.status, report.counts.superseded) == ("ok", 39)
+
+    by_name = {name: row["variables"] for name, row in rows("named.lance").items()}
+    by_content = {names[int(Path(name).stem)]: row["variables"] for name, row in rows().items()}
+    assert by_content.keys() == by_name.keys()
+    assert all(by_content[name] == by_name[name] for name in by_name)
+
+
 def test_one_command_gives_the_good_points_of_a_region():
     ndkeep.run(recipe("**/*.nc") | {"root": str(PROFILES)}).raise_for_status()
     names = ["JULD", "LATITUDE", "LONGITUDE", "PRES", "TEMP"]

@@ -10,8 +10,12 @@ mod casting;
 mod cleanup;
 #[path = "crashes.rs"]
 mod crashes;
+#[path = "fixes.rs"]
+mod fixes;
 #[path = "model.rs"]
 mod model;
+#[path = "model_of_fixes.rs"]
+mod model_of_fixes;
 #[path = "points.rs"]
 mod points;
 #[path = "pruning.rs"]
@@ -24,9 +28,13 @@ mod races;
 mod rebuild;
 #[path = "recovery.rs"]
 mod recovery;
+#[path = "refixing.rs"]
+mod refixing;
 #[path = "split.rs"]
 mod split;
 #[path = "support/mod.rs"]
 mod support;
+#[path = "undo.rs"]
+mod undo;
 #[path = "upkeep.rs"]
 mod upkeep;

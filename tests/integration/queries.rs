@@ -143,7 +143,9 @@ fn info_gives_types_ranges_and_the_extent() {
     let site = cruises("stats: true");
     let info = site.info();
     assert_eq!((&info["datasets"], &info["fragments"]), (&json!(6), &json!(2)));
-    let longitude = json!({"name": "LONGITUDE", "type": "float64", "units": [], "min": 2.0, "max": 5.0, "datasets": 6});
+    let longitude = json!({
+        "name": "LONGITUDE", "type": "float64", "units": [], "unit_counts": {}, "min": 2.0, "max": 5.0, "datasets": 6,
+    });
     assert_eq!(info["variables"][2], longitude);
     site.on_table("info", &[]).exits(0).says("2026-06-01T00:00:00 to 2026-07-03T00:00:00").says("degree_Celsius");
     site.ndkeep(&["info", "nowhere"]).exits(1).says("there is no table");

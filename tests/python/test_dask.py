@@ -5,7 +5,7 @@ from pathlib import Path
 
 import distributed
 import pytest
-from helpers import outcomes, profile, recipe, rows, save, wait_until, write
+from helpers import cli, outcomes, profile, recipe, rows, save, wait_until, write
 
 import ndkeep
 
@@ -39,6 +39,17 @@ def test_each_step_runs_in_its_place_and_the_reports_are_merged(client):
     assert len(times) == 5 and times == sorted(times, reverse=True)
     assert ndkeep.open("t.lance", "a").version == report.version_after
     assert rows()["00.nc"]["attrs"]["station"] == "S99"
+
+
+def test_shards_count_their_fixes_and_are_undone_together(client):
+    ndkeep.run(recipe()).raise_for_status()
+    before = rows()
+    fixes = [{"name": "up", "set": {"TEMP": "TEMP + 1"}}, {"name": "typo", "when": "attrs.no = 1", "drop": "TEMP"}]
+    report = ndkeep.run(recipe(read={"fixes": fixes}), client=client, shards=3)
+    assert [fix["datasets"] for fix in report.to_dict()["fixes"]] == [12, 0]
+    assert [warning["kind"] for warning in report.to_dict()["warnings"]] == ["fix_unused"]
+    cli("undo", "t.lance", report.run_id)
+    assert (rows(), ndkeep.run(recipe(read={"fixes": fixes})).counts.held) == (before, 12)
 
 
 def test_a_lost_workers_shard_is_run_again(client, folder):

@@ -24,6 +24,8 @@ pub enum FailureKind {
     Changed,
     Template,
     Strict,
+    FixFailed,
+    Unexpected,
     Unwritable,
     InTheWay,
 }
@@ -45,6 +47,8 @@ impl FailureKind {
             Self::Changed => "list the file in a `correct` or `sync` step to replace the dataset",
             Self::Template => "make the template fit this file's name, or leave the file out with `exclude`",
             Self::Strict => "mend the cause, or turn `read.strict` off to store the file with a warning",
+            Self::FixFailed => "correct the fix, or keep it from this file with `when`",
+            Self::Unexpected => "mend the file with a fix, leave it out with `exclude`, or change `read.expect`",
             Self::Unwritable => "export it in the other format, or without that variable",
             Self::InTheWay => "export to another folder",
         }

@@ -12,8 +12,8 @@ use crate::error::Result;
 use crate::query::text::Text;
 use crate::table::{Leaf, Outline, Snapshot};
 
-/// These tell the rows of a split file apart, which a query sees as one dataset.
-const DETAILS_OF_A_ROW: [&str; 2] = ["part", "complete"];
+/// The first two tell the rows of a split file apart, which a query sees as one dataset. The last is for runs alone.
+const HIDDEN_DETAILS: [&str; 3] = ["part", "complete", "fixing"];
 
 /// The columns that both relations have beside the variables.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -50,7 +50,7 @@ impl OwnColumn {
         leaves.retain(|leaf| match self {
             Self::SourceFile => leaf.name == SOURCE_FILE,
             Self::Attrs => !leaf.name.starts_with(SPLIT_OFFSET),
-            Self::Source => !DETAILS_OF_A_ROW.contains(&leaf.name.as_str()),
+            Self::Source => !HIDDEN_DETAILS.contains(&leaf.name.as_str()),
         });
         match self {
             Self::SourceFile => {

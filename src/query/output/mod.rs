@@ -13,6 +13,7 @@ mod table;
 use std::io::Write;
 use std::path::Path;
 
+pub use cells::as_json;
 pub use file::OutputFile;
 
 use super::{Answer, Labels};

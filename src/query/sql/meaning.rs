@@ -25,11 +25,7 @@ pub fn mend(plan: LogicalPlan) -> Result<LogicalPlan> {
         let names = NamePreserver::new(&node);
         let mend_expr = |expr: Expr| {
             let name = names.save(&expr);
-            let mended = expr.transform_up(|expr| {
-                match_literals(nan_as_null(expr), &types)
-                    .map(|matched| Transformed::yes(with_tidy_floats(with_wide_integers(matched.data, &types), &types)))
-            })?;
-            Ok(mended.update_data(|expr| name.restore(expr)))
+            Ok(mend_expression(expr, &types)?.update_data(|expr| name.restore(expr)))
         };
         let mended = node.map_expressions(|expr| match expr {
             Expr::GroupingSet(_) => expr.map_children(mend_expr),
@@ -38,6 +34,14 @@ pub fn mend(plan: LogicalPlan) -> Result<LogicalPlan> {
         mended.data.recompute_schema().map(Transformed::yes)
     };
     Ok(plan.transform_up_with_subqueries(mend_node)?.data)
+}
+
+/// The same for one expression, over columns of these types.
+pub fn mend_expression(expr: Expr, types: &DFSchema) -> Result<Transformed<Expr>> {
+    expr.transform_up(|expr| {
+        let matched = match_literals(nan_as_null(expr), types)?.data;
+        Ok(Transformed::yes(with_tidy_floats(with_wide_integers(matched, types), types)))
+    })
 }
 
 /// What was NaN in a file is null here, so the functions that look for NaN look for null.

@@ -4,15 +4,15 @@
 //! each relation, and `relations` makes those with just that. The `engine` plans and runs it, after we have mended its
 //! `meaning`. `errors` puts DataFusion's complaints in our words. `scan` does all this for the points of a scan.
 
-mod complaints;
+pub(super) mod complaints;
 mod engine;
-mod errors;
+pub(super) mod errors;
 mod lineage;
-mod meaning;
+pub(super) mod meaning;
 mod names;
 mod origins;
 mod parameters;
-mod parse;
+pub(super) mod parse;
 mod pitfalls;
 mod relations;
 mod scan;
@@ -37,6 +37,11 @@ use crate::table::{Query, Scan, Snapshot};
 
 /// What sorts, groups and joins may hold in memory, unless a statement says otherwise.
 pub const DEFAULT_MEMORY_BYTES: usize = 2 << 30;
+
+/// A name as a query writes it, whatever characters it has.
+pub fn quoted(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}
 
 /// A query in SQL.
 pub struct Statement {

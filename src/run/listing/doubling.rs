@@ -85,18 +85,27 @@ impl Sources {
     fn changed_key<'a>(&'a self, steps: &[&Step], stored_key: &'a str, source: &Source) -> Option<ChangedKey<'a>> {
         let original = self.roots.original_path(source);
         if *original != *source.path
-            && let Some(file) = self.file_with_other_key(steps, &original, stored_key)
+            && let Some(file) = self.file_with_other_key(steps, &original, stored_key, source)
         {
             return Some(ChangedKey { file, stored_key, hint: ROOT_HINT });
         }
-        let file = self.file_with_other_key(steps, &source.path, stored_key)?;
+        let file = self.file_with_other_key(steps, &source.path, stored_key, source)?;
         Some(ChangedKey { file, stored_key, hint: KEY_HINT })
     }
 
     /// The file at a path, if these steps give it another key than the stored one.
-    fn file_with_other_key(&self, steps: &[&Step], path: &str, stored_key: &str) -> Option<&ListedFile> {
+    ///
+    /// With keys from content, other content at the path is another dataset, and doubles nothing.
+    fn file_with_other_key(
+        &self,
+        steps: &[&Step],
+        path: &str,
+        stored_key: &str,
+        source: &Source,
+    ) -> Option<&ListedFile> {
         let mut at_path = steps.iter().filter_map(|step| self.inventory.of(step).at_path(path));
-        let file = at_path.find(|file| has_other_key(file, stored_key))?;
+        let file = at_path
+            .find(|file| has_other_key(file, stored_key) && file.digest().is_none_or(|now| now == source.digest))?;
         // Two steps may read one file under two keys.
         let gives_stored_key = |files: &StepFiles| files.at_path(path).and_then(ListedFile::key) == Some(stored_key);
         (!self.inventory.steps.iter().any(gives_stored_key)).then_some(file)

@@ -7,17 +7,31 @@ use std::path::Path;
 use ndkeep_decode::failure::Failure;
 use ndkeep_decode::warning::Warning;
 
+use super::contents::{Looker, NewCache, Seen};
 use crate::error::Result;
 use crate::log::Phase;
-use crate::recipe::{Load, Policy, Recipe, Step, StepKind};
-use crate::sources::{Archive, Digest, Fingerprint, Search, SourceFile, file_list};
+use crate::recipe::{Load, Policy, Step, StepKind};
+use crate::sources::{Digest, Fingerprint, Search, SourceFile, file_list};
+use crate::table::Store;
+use crate::workers::{Ending, Subject};
 
 /// A file that a step's patterns or its list have found.
 pub struct ListedFile {
     pub file: SourceFile,
-    /// An error when a template does not fit the file's name.
-    pub identity: Result<Identity, Box<Failure>>,
+    pub identity: Result<Identity, NoKey>,
     pub is_excluded: bool,
+    /// What a look into it has found, if the step's templates need one.
+    seen: Option<Box<Seen>>,
+}
+
+/// Why a file has no key.
+pub enum NoKey {
+    /// A template does not fit it, or its content cannot be read.
+    Failed(Box<Failure>),
+    /// It changed while it was looked into.
+    StillChanging,
+    /// It cannot be read yet, and is younger than `min_age`. Or it is excluded, and has not been looked into.
+    NotYet,
 }
 
 /// What `read.key` and `read.rank` give for a file.
@@ -27,12 +41,33 @@ pub struct Identity {
 }
 
 impl ListedFile {
-    fn new(file: SourceFile, load: &Load, archive: &Archive) -> Self {
-        let identity = match load.read.identify(&file.path, file.name()) {
+    /// `look` is `None` for a file that has not been looked into.
+    fn new(file: SourceFile, is_excluded: bool, look: Option<Result<Seen, Ending>>, load: &Load) -> Self {
+        let identify = |content| match load.read.identify(&file.path, file.name(), content) {
             Ok((key, rank)) => Ok(Identity { key: key.into(), rank }),
-            Err(failure) => Err(Box::new(failure)),
+            Err(failure) => Err(NoKey::Failed(failure.into())),
         };
-        Self { identity, is_excluded: load.excludes(&file.path, archive), file }
+        let is_young = file.fingerprint.as_ref().is_ok_and(|now| now.is_younger_than(load.min_age));
+        let identity = match &look {
+            Some(Ok(Seen(_, content))) => identify(content),
+            None if !load.read.identifies_by_content() => identify(&[]),
+            None => Err(NoKey::NotYet),
+            Some(Err(Ending::Failed(_))) if is_young => Err(NoKey::NotYet),
+            Some(Err(Ending::Failed(failure))) => Err(NoKey::Failed(failure.clone().into())),
+            Some(Err(_)) => Err(NoKey::StillChanging),
+        };
+        Self { identity, is_excluded, seen: look.and_then(Result::ok).map(Box::new), file }
+    }
+
+    /// What a worker needs to read it.
+    pub fn subject(&self) -> Subject<'_> {
+        let content = self.seen.as_ref().map_or(&[][..], |seen| &seen.1);
+        Subject { file: &self.file, key: self.key().unwrap_or_default(), rank: self.rank(), content }
+    }
+
+    /// Its digest, if it has been looked into.
+    pub fn digest(&self) -> Option<Digest> {
+        self.seen.as_ref().map(|seen| seen.0)
     }
 
     /// The path as it is stored and reported.
@@ -63,10 +98,11 @@ pub struct StepFiles {
     pub files: Vec<ListedFile>,
     pub warnings: Vec<Warning>,
     by_key: Vec<u32>,
+    new_cache: Option<NewCache>,
 }
 
 impl StepFiles {
-    fn list(step: &Step, load: &Load, archive: &Archive) -> Result<Self> {
+    fn list(step: &Step, load: &Load, looker: &mut Looker) -> Result<Self> {
         let _phase = Phase::start(format!("listing the files of step {}", step.name));
         let paths = match load.files_from.as_deref().map(Path::new) {
             Some(list) if !load.optional || list.exists() => file_list::read(list)?,
@@ -74,8 +110,19 @@ impl StepFiles {
         };
         let search =
             Search { patterns: &load.files, paths: &paths, exclusions: &load.exclude, optional: load.optional };
-        let listing = archive.list(&search)?;
-        let files: Vec<_> = listing.files.into_iter().map(|file| ListedFile::new(file, load, archive)).collect();
+        let listing = looker.archive.list(&search)?;
+        let excluded: Vec<bool> = listing.files.iter().map(|file| load.excludes(&file.path, looker.archive)).collect();
+        let (looks, new_cache) = if load.read.question.is_empty() {
+            (Vec::new(), None)
+        } else {
+            let taken = listing.files.iter().zip(&excluded).filter(|(_, is_excluded)| !**is_excluded);
+            looker.look(step, load, &taken.map(|(file, _)| file).collect::<Vec<_>>())?
+        };
+        let mut looks = looks.into_iter();
+        let listed = |(file, is_excluded)| {
+            ListedFile::new(file, is_excluded, if is_excluded { None } else { looks.next() }, load)
+        };
+        let files: Vec<_> = listing.files.into_iter().zip(excluded).map(listed).collect();
 
         let mut by_key: Vec<u32> = (0..files.len() as u32).collect();
         by_key.retain(|&position| files[position as usize].identity.is_ok());
@@ -83,7 +130,7 @@ impl StepFiles {
             let file = &files[position as usize];
             (file.key(), Reverse(file.rank()))
         });
-        Ok(Self { files, by_key, warnings: listing.warnings })
+        Ok(Self { files, by_key, warnings: listing.warnings, new_cache })
     }
 
     /// The positions of the files that have a key, by key and then from the highest rank down.
@@ -127,18 +174,23 @@ pub struct Inventory {
 
 impl Inventory {
     /// Lists the files of the selected steps, and of those that the selected ones depend on.
-    pub fn list(recipe: &Recipe, selected: &[&Step], archive: &Archive) -> Result<Self> {
+    pub(super) fn list(selected: &[&Step], looker: &mut Looker) -> Result<Self> {
         let mut steps = Vec::new();
-        for step in &recipe.steps {
+        for step in &looker.recipe.steps {
             let files = match step.load() {
                 Some(load) if selected.iter().any(|running| matters_to(running, step)) => {
-                    StepFiles::list(step, load, archive)
+                    StepFiles::list(step, load, looker)
                 }
                 _ => Ok(StepFiles::default()),
             };
             steps.push(files.map_err(|error| error.context(format_args!("step {}", step.name)))?);
         }
         Ok(Self { steps })
+    }
+
+    /// Keeps what has been learnt of the files' content for the next run.
+    pub fn save_contents(&self, store: &Store) {
+        self.steps.iter().filter_map(|files| files.new_cache.as_ref()).for_each(|cache| cache.save(store));
     }
 
     /// The files of one step.

@@ -1,8 +1,10 @@
 //! A recipe's files as they are now, and how they relate to the rows that earlier runs have stored.
 //!
-//! `inventory` has the files of each step. `whereabouts` says what has become of a stored file, with the help of
+//! `inventory` has the files of each step, and `contents` what keys need of their content.
+//! `whereabouts` says what has become of a stored file, with the help of
 //! `roots` where the archive may have moved. `doubling` looks for files that would be stored a second time.
 
+mod contents;
 pub mod doubling;
 pub mod inventory;
 pub mod roots;
@@ -10,13 +12,16 @@ pub mod whereabouts;
 
 use std::sync::Arc;
 
+use contents::Looker;
 use inventory::Inventory;
 use roots::Roots;
 
+use super::progress::Progress;
 use crate::error::Result;
 use crate::recipe::{Recipe, Step};
 use crate::sources::Archive;
 use crate::table::Store;
+use crate::workers::Pool;
 
 /// A recipe's files, listed once before the table is changed.
 pub struct Sources {
@@ -27,14 +32,25 @@ pub struct Sources {
 
 impl Sources {
     /// Lists the files that matter to these steps.
-    pub fn list(recipe: &Recipe, steps: &[&Step], store: &Arc<Store>) -> Result<Self> {
+    pub fn list(
+        recipe: &Recipe,
+        steps: &[&Step],
+        store: &Arc<Store>,
+        pool: &mut Pool,
+        progress: &mut dyn Progress,
+    ) -> Result<Self> {
         let archive = Archive::new(recipe.root.clone(), recipe.source_options.clone());
-        let inventory = Inventory::list(recipe, steps, &archive)?;
+        let inventory = Inventory::list(steps, &mut Looker { recipe, archive: &archive, store, pool, progress })?;
         Ok(Self { archive, inventory, roots: Roots::new(&recipe.root, store.clone()) })
     }
 
     /// Lists all files of a recipe.
-    pub fn of_every_step(recipe: &Recipe, store: &Arc<Store>) -> Result<Self> {
-        Self::list(recipe, &Vec::from_iter(&recipe.steps), store)
+    pub fn of_every_step(
+        recipe: &Recipe,
+        store: &Arc<Store>,
+        pool: &mut Pool,
+        progress: &mut dyn Progress,
+    ) -> Result<Self> {
+        Self::list(recipe, &Vec::from_iter(&recipe.steps), store, pool, progress)
     }
 }

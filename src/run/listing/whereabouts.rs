@@ -111,8 +111,21 @@ impl Sources {
             || self.inventory.has_path(&self.roots.original_path(source))
     }
 
-    /// Finds out whether a row's file is gone. One at a path that `is_watched` declines counts as not gone.
-    pub fn whereabouts(&self, source: &Source, is_watched: impl Fn(&str) -> bool) -> Whereabouts {
+    /// Whether a row's path now has other content, and by that another key or rank.
+    pub fn is_overwritten(&self, key: &str, source: &Source) -> bool {
+        let mut at_path = self.inventory.steps.iter().filter_map(|files| files.at_path(&source.path));
+        let is_another =
+            |file: &ListedFile| file.key().is_some() && file.digest().is_some_and(|now| now != source.digest);
+        at_path.clone().any(is_another)
+            && !at_path.any(|file| file.key() == Some(key) && file.rank() == source.rank)
+            && (self.roots.is_current(source) || self.roots.has_moved_from(root_of(source)))
+    }
+
+    /// Finds out whether the file of a key's row is gone. One at a path that `is_watched` declines counts as not gone.
+    pub fn whereabouts(&self, key: &str, source: &Source, is_watched: impl Fn(&str) -> bool) -> Whereabouts {
+        if self.is_overwritten(key, source) && is_watched(&source.path) {
+            return Whereabouts::Gone;
+        }
         let original = self.roots.original_path(source);
         if self.inventory.has_path(&source.path) || self.inventory.has_path(&original) {
             return Whereabouts::ThereOrUnwatched;

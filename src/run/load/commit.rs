@@ -12,7 +12,6 @@ use super::reading::{PendingFile, Receiver, accept_fit, read_round};
 use super::rounds::{ChosenFile, Round};
 use crate::error::Result;
 use crate::log::Phase;
-use crate::report::Outcome;
 use crate::run::session::Session;
 use crate::runtime::stage;
 use crate::table::{Address, Attempt, FitResult, Ledger, Origin, Refit, Table, Writer};
@@ -91,7 +90,7 @@ impl Batch<'_, '_> {
         for pending in std::mem::take(&mut self.files) {
             let file = pending.chosen.file;
             match judge_again(self.loading, pending.chosen, ledger) {
-                verdict @ (Verdict::Add | Verdict::Replace(_)) => {
+                verdict @ (Verdict::Add | Verdict::Replace(_) | Verdict::Refix(_)) => {
                     self.verdicts.insert(file, verdict);
                     self.files.push(pending);
                 }
@@ -127,18 +126,14 @@ impl Batch<'_, '_> {
 
     /// Only now are files `added` or `replaced`, so that in a report those words mean committed.
     fn report_committed(mut self) {
-        for PendingFile { chosen, mut warnings } in self.files {
+        for PendingFile { chosen, warnings } in self.files {
             let verdict = self.verdicts.remove(&chosen.file).expect("each attempt judges every file");
-            let outcome = if matches!(verdict, Verdict::Add) { Outcome::Added } else { Outcome::Replaced };
-            if let Verdict::Replace(warning) = verdict {
-                warnings.extend(warning);
-            }
-            self.loading.settle(chosen.file, outcome, warnings);
+            self.loading.settle_written(chosen.file, verdict, warnings);
         }
     }
 }
 
-/// As `Loading::judge`, except that a file never replaces a later state of itself that another run has just stored.
+/// Judges a file that has been read. It never replaces a later state of itself that another run has just stored.
 fn judge_again(loading: &Loading, chosen: ChosenFile, ledger: &Ledger) -> Verdict {
     let ours = loading.candidate(chosen.file);
     if let Some(stored) = ledger.source_of(loading.key(chosen.file)) {
@@ -148,5 +143,5 @@ fn judge_again(loading: &Loading, chosen: ChosenFile, ledger: &Ledger) -> Verdic
             return Verdict::Superseded(None);
         }
     }
-    loading.judge(chosen.file, ledger)
+    loading.judge_with_fixes(chosen.file, ledger)
 }

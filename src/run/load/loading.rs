@@ -7,17 +7,20 @@ use ndkeep_decode::tiles::Tiling;
 use ndkeep_decode::warning::{Warning, WarningKind};
 
 use super::grids::GridWatch;
-use super::policy;
 use super::policy::{Candidate, OwnFile, Verdict};
+use super::refixing::Refixing;
 use super::splits::SplitWatch;
+use super::units::UnitsWatch;
+use super::{holds, policy};
+use crate::curation::describe_change;
 use crate::error::{Error, Result};
 use crate::recipe::{Load, Policy, Step};
-use crate::report::{FileError, FileReport, Outcome, StepReport};
-use crate::run::listing::inventory::ListedFile;
+use crate::report::{FileReport, Outcome, StepReport};
+use crate::run::listing::inventory::{ListedFile, NoKey};
 use crate::run::listing::whereabouts::Whereabouts;
 use crate::run::session::{Context, Session};
 use crate::sources::Digest;
-use crate::table::{Ledger, Snapshot, Source};
+use crate::table::{Fixed, Holds, Ledger, Source};
 
 /// A loading step at work. A file is known by its position in `files`.
 pub struct Loading<'a> {
@@ -33,6 +36,11 @@ pub struct Loading<'a> {
     pub tiling: Option<&'a Tiling>,
     pub splits: SplitWatch<'a>,
     pub grids: GridWatch<'a>,
+    pub units: UnitsWatch,
+    pub refixing: Refixing<'a>,
+    /// What each file's rows record of its fixes, once it has been read.
+    fixed: Vec<Option<Arc<Fixed>>>,
+    pub holds_at_start: Holds,
     outcomes: Vec<Option<Outcome>>,
     /// The failed file that comes first by path.
     first_failure: Option<usize>,
@@ -42,25 +50,31 @@ pub struct Loading<'a> {
 
 impl<'a> Loading<'a> {
     /// Starts with every listed file open.
-    pub fn new(context: &'a Context<'a>, step: &'a Step, load: &'a Load, table: Option<&Snapshot>) -> Self {
-        let tiling = context.recipe.table.options.tiling_for(table);
+    pub fn new(session: &mut Session<'a, '_>, step: &'a Step, load: &'a Load) -> Result<Self> {
+        let context = session.context;
+        let refixing = Refixing::new(session, load)?;
+        let tiling = context.recipe.table.options.tiling_for(session.table.current.as_ref());
         let listed = context.sources.inventory.of(step);
         let mut report = StepReport::new(&step.name, step.kind());
         report.warnings = listed.warnings.clone();
-        Self {
+        Ok(Self {
             context,
             step,
             load,
             files: &listed.files,
-            digests: vec![None; listed.files.len()],
+            digests: listed.files.iter().map(ListedFile::digest).collect(),
             report,
             tiling,
             splits: SplitWatch::new(load),
             grids: GridWatch::new(tiling),
+            units: UnitsWatch::default(),
+            refixing,
+            fixed: vec![None; listed.files.len()],
+            holds_at_start: session.ledger.holds.clone(),
             outcomes: vec![None; listed.files.len()],
             first_failure: None,
             read_options: load.read.digest().into(),
-        }
+        })
     }
 
     /// Counts this shard's files, fails those that could not be listed, and lets those wait that are too young.
@@ -80,7 +94,9 @@ impl<'a> Loading<'a> {
             self.report.matched += 1;
             is_matched[file] = true;
             match (&listed.file.fingerprint, &listed.identity) {
-                (Err(failure), _) | (_, Err(failure)) => self.fail(file, Failure::clone(failure)),
+                (Err(failure), _) | (_, Err(NoKey::Failed(failure))) => self.fail(file, Failure::clone(failure)),
+                (_, Err(NoKey::StillChanging)) => self.leave_waiting(file),
+                (_, Err(NoKey::NotYet)) => self.settle(file, Outcome::Waiting, Vec::new()),
                 (Ok(fingerprint), Ok(identity)) => {
                     let stored = ledger.source_of(&identity.key).filter(|stored| *stored.path == *listed.path());
                     if stored.is_some_and(|stored| stored.options != self.read_options) {
@@ -132,29 +148,69 @@ impl<'a> Loading<'a> {
         Candidate { path: listed.path(), fingerprint, rank: listed.rank(), digest: self.digests[file] }
     }
 
+    /// Takes note of the positions of the fixes that a file gets.
+    pub fn note_fixes(&mut self, file: usize, matched: &[usize]) {
+        self.fixed[file] = self.refixing.record(self.key(file), matched);
+    }
+
     /// The source details that a file's rows get.
     pub fn source_details(&self, file: usize, digest: Digest, is_complete: Option<bool>) -> Source {
         let candidate = self.candidate(file);
+        let refixed = self.refixing.stale.get(self.key(file)).filter(|stale| stale.source.digest == digest);
         Source {
             path: candidate.path.into(),
             fingerprint: candidate.fingerprint.clone(),
             digest,
             rank: candidate.rank,
-            corrected: self.load.policy == Policy::Correct,
+            corrected: refixed.map_or(self.load.policy == Policy::Correct, |stale| stale.source.corrected),
             options: self.read_options.clone(),
             root: Some(self.context.sources.roots.name.clone()),
             is_complete,
+            fixed: self.fixed[file].clone(),
         }
     }
 
-    /// Asks the step's policy what to do with a file, given what the ledger has under its key.
+    /// Says what to do with a file, given what the ledger has under its key.
     pub fn judge(&self, file: usize, ledger: &Ledger) -> Verdict {
-        let entry = ledger.entries.get(self.key(file));
-        policy::judge(self.load.policy, &self.candidate(file), entry, |stored| self.state_of_own_file(stored))
+        let (key, candidate) = (self.key(file), self.candidate(file));
+        let hold = ledger.hold_on(key);
+        if let Some(verdict) = hold.and_then(|hold| holds::judge(hold, &candidate)) {
+            return verdict;
+        }
+        let own_file = |stored: &Source| self.state_of_own_file(key, stored);
+        match (policy::judge(self.load.policy, &candidate, ledger.entries.get(key), own_file), ledger.source_of(key)) {
+            (Verdict::Unchanged, Some(stored)) if hold.is_none() && self.brings_fixes(file, stored) => {
+                Verdict::Refix(None)
+            }
+            (verdict, _) => verdict,
+        }
     }
 
-    /// Finds out what has become of the file that a row was read from.
-    pub fn state_of_own_file(&self, stored: &Source) -> OwnFile {
+    /// Whether a file that has a stale dataset's content is to be read for it. A copy is, if its own file is gone.
+    fn brings_fixes(&self, file: usize, stored: &Source) -> bool {
+        let (key, candidate) = (self.key(file), self.candidate(file));
+        let is_gone = || self.context.sources.whereabouts(key, stored, |_| true) != Whereabouts::ThereOrUnwatched;
+        self.refixing.stale(key, stored).is_some_and(|stale| !stale.due.is_only_reworded)
+            && (*stored.path == *candidate.path || stored.rank == candidate.rank && is_gone())
+    }
+
+    /// As `judge`, for a file whose fixes are known. Another run may have stored it meanwhile, with other fixes.
+    pub fn judge_with_fixes(&self, file: usize, ledger: &Ledger) -> Verdict {
+        let key = self.key(file);
+        let verdict = self.judge(file, ledger);
+        let Some(stored) = ledger.source_of(key) else { return verdict };
+        let ours = self.fixed[file].as_ref().map_or(&[][..], |fixed| &fixed.applied);
+        let is_own_file = *stored.path == *self.files[file].path() && ledger.hold_on(key).is_none();
+        match (verdict, describe_change(stored.applied_fixes(), ours)) {
+            (Verdict::Refix(_), _) if stored.fixed == self.fixed[file] => Verdict::Unchanged,
+            (Verdict::Refix(_), reason) => Verdict::Refix(reason),
+            (Verdict::Unchanged, reason @ Some(_)) if is_own_file => Verdict::Refix(reason),
+            (verdict, _) => verdict,
+        }
+    }
+
+    /// Finds out what has become of the file that a key's row was read from.
+    pub fn state_of_own_file(&self, key: &str, stored: &Source) -> OwnFile {
         let Context { recipe, sources, .. } = self.context;
         let is_mirrored = |path: &str| {
             recipe.loading_steps().any(|(step, load)| {
@@ -163,9 +219,9 @@ impl<'a> Loading<'a> {
                 has_files && load.mirrors(path, &sources.archive)
             })
         };
-        if sources.whereabouts(stored, is_mirrored) == Whereabouts::Gone {
+        if sources.whereabouts(key, stored, is_mirrored) == Whereabouts::Gone {
             OwnFile::GoneFromMirror
-        } else if self.load.policy == Policy::Sync && sources.whereabouts(stored, |_| true) == Whereabouts::Gone {
+        } else if self.load.policy == Policy::Sync && sources.whereabouts(key, stored, |_| true) == Whereabouts::Gone {
             OwnFile::Gone
         } else {
             OwnFile::Present
@@ -179,7 +235,24 @@ impl<'a> Loading<'a> {
 
     /// Gives a file an outcome other than a failure.
     pub fn settle(&mut self, file: usize, outcome: Outcome, warnings: Vec<Warning>) {
-        self.record(file, outcome, warnings, None);
+        self.record(file, FileReport { warnings, ..self.line(file, outcome) });
+    }
+
+    /// Gives a file whose rows have been written the outcome of its verdict.
+    pub fn settle_written(&mut self, file: usize, verdict: Verdict, mut warnings: Vec<Warning>) {
+        match verdict {
+            Verdict::Add => self.settle(file, Outcome::Added, warnings),
+            Verdict::Replace(warning) => {
+                warnings.extend(warning);
+                self.settle(file, Outcome::Replaced, warnings);
+            }
+            // Its rows only note that it does not meet a new condition.
+            Verdict::Refix(None) => self.settle(file, Outcome::Unchanged, Vec::new()),
+            Verdict::Refix(reason) => {
+                self.record(file, FileReport { reason, warnings, ..self.line(file, Outcome::Replaced) })
+            }
+            other => self.settle_by_verdict(file, other),
+        }
     }
 
     /// Gives a file the outcome of a verdict that leaves the table as it is.
@@ -187,15 +260,18 @@ impl<'a> Loading<'a> {
         match verdict {
             Verdict::Unchanged => self.settle(file, Outcome::Unchanged, Vec::new()),
             Verdict::Superseded(warning) => self.settle(file, Outcome::Superseded, Vec::from_iter(warning)),
+            Verdict::Held => self.settle(file, Outcome::Held, Vec::new()),
             Verdict::Fail(failure) => self.fail(file, failure),
-            Verdict::Add | Verdict::Replace(_) | Verdict::NeedsDigest => unreachable!("these need more work"),
+            Verdict::Add | Verdict::Replace(_) | Verdict::Refix(_) | Verdict::NeedsDigest => {
+                unreachable!("these need more work")
+            }
         }
     }
 
     /// Gives a file the outcome `failed`.
     pub fn fail(&mut self, file: usize, failure: Failure) {
         self.first_failure = Some(self.first_failure.map_or(file, |first| first.min(file)));
-        self.record(file, Outcome::Failed, Vec::new(), Some(Box::new(failure.into())));
+        self.record(file, FileReport { error: Some(Box::new(failure.into())), ..self.line(file, Outcome::Failed) });
     }
 
     /// Leaves a file that changed while it was read to the next run.
@@ -204,12 +280,15 @@ impl<'a> Loading<'a> {
         self.settle(file, Outcome::Waiting, vec![warning]);
     }
 
-    fn record(&mut self, file: usize, outcome: Outcome, warnings: Vec<Warning>, error: Option<Box<FileError>>) {
-        let earlier = self.outcomes[file].replace(outcome);
-        assert!(earlier.is_none(), "a file has one outcome");
+    fn line(&self, file: usize, outcome: Outcome) -> FileReport {
         let listed = &self.files[file];
-        let key = listed.key().map(Box::from);
-        self.report.record(FileReport { path: listed.path().into(), key, outcome, warnings, error });
+        FileReport::new(listed.path().into(), listed.key().map(Box::from), outcome)
+    }
+
+    fn record(&mut self, file: usize, line: FileReport) {
+        let earlier = self.outcomes[file].replace(line.outcome);
+        assert!(earlier.is_none(), "a file has one outcome");
+        self.report.record(line);
     }
 
     /// Under `on_error: stop`, the first failed file by path.
@@ -225,10 +304,10 @@ impl<'a> Loading<'a> {
     }
 
     /// Leaves the digests to the session for the steps that follow, and gives the step's report.
-    pub fn finish(mut self, session: &mut Session) -> StepReport {
+    pub fn finish(&mut self, session: &mut Session) -> StepReport {
         self.report.warnings.extend(self.splits.warnings(session.table.current.as_ref()));
         self.report.warnings.extend(self.grids.warnings());
-        session.digests.set(self.step, self.digests);
-        self.report
+        session.digests.set(self.step, self.digests.clone());
+        std::mem::replace(&mut self.report, StepReport::new(&self.step.name, self.step.kind()))
     }
 }

@@ -11,22 +11,30 @@
 //! 4. `commit` judges each batch again against the newest version, and commits it. `preview` only notes it in the
 //!    ledger.
 //! 5. After the last round of a `sync`, `removal` takes out the datasets whose files are gone.
+//!
+//! `refixing` finds the stored datasets whose fixes are out of date, so that their files are chosen too, and
+//! `without_file` sees to those that have none. `holds` keeps out what `undo` has taken out.
 
 mod commit;
 mod digests;
 mod grids;
+mod holds;
 mod loading;
 mod policy;
 mod preview;
 mod reading;
+mod refixing;
 mod removal;
 mod rounds;
 mod splits;
+mod units;
+mod without_file;
 
 pub use grids::is_large_grid;
 use loading::Loading;
 use removal::Removal;
 use rounds::{Round, Rounds};
+use without_file::WithoutFile;
 
 use super::session::Session;
 use super::steps::StepPlan;
@@ -54,7 +62,7 @@ impl<'a> LoadPlan<'a> {
             context.sources.learn_moves(&session.ledger, &session.digests);
         }
         let removal = (load.policy == Policy::Sync).then(|| Removal::new(context, step, load, &session.ledger));
-        let mut loading = Loading::new(context, step, load, session.table.current.as_ref());
+        let mut loading = Loading::new(session, step, load)?;
         let open_files = loading.admit_files(&session.ledger);
         let rounds = Rounds::new(&loading, open_files);
         Ok(Self { loading, rounds, removal })
@@ -92,8 +100,18 @@ impl StepPlan for LoadPlan<'_> {
         }
         loaded?;
 
-        match &self.removal {
-            Some(removal) => removal.execute(session, report),
+        // A cleanup may have freed the earlier version by now, and a warning is not worth stopping for.
+        let units = self.loading.units.warnings(before.as_ref(), session.table.current.as_ref());
+        report.warnings.extend(units.unwrap_or_default());
+        holds::lift_overtaken(&self.loading, session)?;
+        if let Some(removal) = &self.removal {
+            removal.execute(session, report)?;
+        }
+        if !self.loading.refixing.stale.is_empty() {
+            session.update_ledger()?;
+        }
+        match WithoutFile::plan(&mut self.loading, &session.ledger)? {
+            Some(rest) => rest.execute(&self.loading, session, report),
             None => Ok(()),
         }
     }
@@ -112,9 +130,14 @@ impl StepPlan for LoadPlan<'_> {
         *report = self.loading.finish(session);
         loaded?;
 
-        match &self.removal {
-            Some(removal) => removal.preview(session, report),
-            None => Ok(()),
+        let stored = session.table.current.as_ref();
+        report.warnings.extend(self.loading.units.warnings(stored, stored).unwrap_or_default());
+        if let Some(removal) = &self.removal {
+            removal.preview(session, report)?;
         }
+        if let Some(rest) = WithoutFile::plan(&mut self.loading, &session.ledger)? {
+            rest.preview(&mut session.ledger, report);
+        }
+        Ok(())
     }
 }

@@ -31,6 +31,10 @@ pub enum OwnFile {
 pub enum Verdict {
     Add,
     Replace(Option<Warning>),
+    /// The table has this content under the key, with other fixes. Once the file is read, this says how they differ.
+    Refix(Option<String>),
+    /// `undo` has taken this content out.
+    Held,
     /// The table has this content under the key.
     Unchanged,
     /// What the table has under the key takes precedence: a higher rank, a correction, or a later state of the file.
@@ -42,7 +46,7 @@ pub enum Verdict {
 
 /// Applies a step's policy to a file. `entry` is what the table has under the file's key.
 ///
-/// `own_file` is called only when the entry is from another path, since it may have to ask the file system.
+/// `own_file` is called only when the entry is from another path or rank, since it may have to ask the file system.
 pub fn judge(
     policy: Policy,
     file: &Candidate,
@@ -55,7 +59,7 @@ pub fn judge(
         return Verdict::Replace(None);
     }
     let is_same_path = *stored.path == *file.path;
-    let own_file = if is_same_path { OwnFile::Present } else { own_file(stored) };
+    let own_file = if is_same_path && stored.rank == file.rank { OwnFile::Present } else { own_file(stored) };
     if own_file == OwnFile::GoneFromMirror {
         let message = format!("it replaces {}, which is gone and had the higher rank {}", stored.path, stored.rank);
         return Verdict::Replace((stored.rank > file.rank).then(|| Warning::new(WarningKind::LowerRank, message)));
@@ -128,6 +132,7 @@ mod tests {
             options: "".into(),
             root: None,
             is_complete: Some(true),
+            fixed: None,
         };
         Entry { source: Some(source), rows: Vec::new() }
     }
@@ -147,6 +152,7 @@ mod tests {
             Verdict::Superseded(Some(warning)) => format!("superseded, {}", warning.kind),
             Verdict::Fail(failure) => format!("fail, {}", failure.kind),
             Verdict::NeedsDigest => "needs digest".into(),
+            other @ (Verdict::Refix(_) | Verdict::Held) => panic!("no policy gives {other:?}"),
         })
     }
 

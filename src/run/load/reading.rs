@@ -11,9 +11,8 @@ use super::rounds::{ChosenFile, Round};
 use crate::error::Result;
 use crate::recipe::Load;
 use crate::run::progress::{Activity, Progress, with_progress};
-use crate::sources::SourceFile;
 use crate::table::{FitResult, Origin};
-use crate::workers::{Ending, Event, Part, Pool};
+use crate::workers::{Ending, Event, Part, Pool, Subject};
 
 /// A file that has been read whole, and waits for the end of its batch.
 pub struct PendingFile {
@@ -39,7 +38,7 @@ pub fn read_round(
     progress: &mut dyn Progress,
     receiver: &mut dyn Receiver,
 ) -> Result<()> {
-    let sources: Vec<&SourceFile> = round.iter().map(|chosen| &loading.files[chosen.file].file).collect();
+    let sources: Vec<Subject> = round.iter().map(|chosen| loading.files[chosen.file].subject()).collect();
     let archive = &loading.context.sources.archive;
     let read = loading.load.read.with_tiling(loading.tiling);
     with_progress(progress, &loading.step.name, Activity::Reading, round.len(), |progress| {
@@ -71,6 +70,10 @@ impl Reading<'_, '_> {
         if self.misfit.is_some() {
             return Ok(());
         }
+        if part.number == 0 {
+            self.loading.note_fixes(file, &part.fixes);
+            self.loading.units.note(&part.dataset);
+        }
         self.loading.splits.note(&part.dataset);
         self.loading.grids.note(&part.dataset);
         let source = self.loading.source_details(file, part.digest, Some(part.is_complete));
@@ -88,6 +91,7 @@ impl Reading<'_, '_> {
             (Ending::Done { digest, mut warnings, .. }, None) => {
                 warnings.extend(table_warnings);
                 self.loading.digests[file] = Some(digest);
+                self.loading.units.accept(self.loading.files[file].path());
                 self.batch.push(PendingFile { chosen, warnings });
             }
             (Ending::StillChanging, _) => {

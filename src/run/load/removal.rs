@@ -102,11 +102,11 @@ impl<'a> Removal<'a> {
         let mut orphans = Vec::new();
         for (key, entry) in &ledger.entries {
             let Some(source) = &entry.source else { continue };
-            if sources.inventory.has_key(key) {
+            if sources.inventory.has_key(key) || ledger.hold_on(key).is_some() {
                 continue;
             }
             // This looks for the file again, because another run may have stored one that came after our listing.
-            let doubt = match sources.whereabouts(source, |path| self.load.covers(path, &sources.archive)) {
+            let doubt = match sources.whereabouts(key, source, |path| self.load.covers(path, &sources.archive)) {
                 Whereabouts::ThereOrUnwatched => continue,
                 Whereabouts::Gone => None,
                 Whereabouts::Doubtful(doubt) => Some(doubt),

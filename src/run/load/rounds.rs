@@ -118,8 +118,8 @@ fn decide(loading: &mut Loading, group: &[usize], ledger: &Ledger) -> Decision {
 
     let tied = &open[..open.partition_point(|&file| files[file].rank() == rank)];
     let stored = ledger.source_of(key);
-    let is_outranked =
-        stored.is_some_and(|stored| stored.rank > rank && loading.state_of_own_file(stored) != OwnFile::GoneFromMirror);
+    let is_outranked = stored
+        .is_some_and(|stored| stored.rank > rank && loading.state_of_own_file(key, stored) != OwnFile::GoneFromMirror);
     // A tie is no fault among files of which none would be stored.
     if tied.len() > 1 && !is_outranked {
         match compare_tied(loading, tied) {
@@ -136,7 +136,7 @@ fn decide(loading: &mut Loading, group: &[usize], ledger: &Ledger) -> Decision {
     let is_stored = |file: &usize| stored.is_some_and(|stored| *stored.path == *files[*file].path());
     let file = tied.iter().copied().find(is_stored).unwrap_or(tied[0]);
     match loading.judge(file, ledger) {
-        Verdict::Add | Verdict::Replace(_) => Decision::Read(file),
+        Verdict::Add | Verdict::Replace(_) | Verdict::Refix(_) => Decision::Read(file),
         Verdict::NeedsDigest => Decision::NeedsDigests(vec![file]),
         verdict => {
             loading.settle_by_verdict(file, verdict);

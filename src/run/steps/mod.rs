@@ -9,6 +9,7 @@ mod check;
 mod cleanup;
 mod compact;
 mod export;
+mod series;
 mod tag;
 
 use super::load::LoadPlan;

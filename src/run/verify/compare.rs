@@ -12,9 +12,9 @@ use crate::run::listing::Sources;
 use crate::run::listing::inventory::ListedFile;
 use crate::run::listing::whereabouts::TakenFile;
 use crate::run::progress::{Activity, Progress, with_progress};
-use crate::sources::{Archive, SourceFile};
+use crate::sources::Archive;
 use crate::table::{Detail, Entry, Ledger, Problem, Query, Scan, Snapshot, TableFormat};
-use crate::workers::{Ending, Event, Pool};
+use crate::workers::{Ending, Event, Pool, Subject};
 
 /// A stored dataset, and the listed file to hold it against.
 pub struct Pair<'a> {
@@ -68,7 +68,7 @@ impl Likeness {
     }
 }
 
-/// For each listed key that the table lacks, the file that would get it.
+/// For each listed key that the table lacks and that is not on hold, the file that would get it.
 pub fn files_without_row<'a>(
     recipe: &'a Recipe,
     sources: &'a Sources,
@@ -77,7 +77,8 @@ pub fn files_without_row<'a>(
     let mut best: BTreeMap<&str, TakenFile> = BTreeMap::new();
     for (step, load) in recipe.loading_steps() {
         for file in sources.inventory.of(step).files.iter().filter(|file| !file.is_excluded) {
-            let Some(key) = file.key().filter(|key| !ledger.entries.contains_key(*key)) else { continue };
+            let is_missing = |key: &&str| !ledger.entries.contains_key(*key) && ledger.hold_on(key).is_none();
+            let Some(key) = file.key().filter(is_missing) else { continue };
             // At equal rank the later step wins, as a correction does.
             if best.get(key).is_none_or(|rival| rival.file.rank() <= file.rank()) {
                 best.insert(key, TakenFile { step, load, file });
@@ -136,7 +137,7 @@ fn compare_within_step<'a>(
         Ok(())
     })?;
 
-    let files: Vec<&SourceFile> = pairs.iter().map(|pair| &pair.taken.file.file).collect();
+    let files: Vec<Subject> = pairs.iter().map(|pair| pair.taken.file.subject()).collect();
     let mut parts = Vec::new();
     let mut is_complete = true;
     pool.read_files(archive, &files, read, |job, event| {

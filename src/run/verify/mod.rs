@@ -99,10 +99,11 @@ fn compare_with_recipe(
     progress: &mut dyn Progress,
     verified: &mut Verified,
 ) -> Result<()> {
-    let sources = Sources::of_every_step(recipe, snapshot.store())?;
+    let sources = Sources::of_every_step(recipe, snapshot.store(), pool, progress)?;
     let ledger = Ledger::of(snapshot)?;
-    let pairs: Vec<Pair> =
-        ledger.entries.iter().filter_map(|(key, entry)| Pair::with_own_file(recipe, &sources, key, entry)).collect();
+    // A dataset on hold differs from its file on purpose.
+    let free = ledger.entries.iter().filter(|(key, _)| ledger.hold_on(key).is_none());
+    let pairs: Vec<Pair> = free.filter_map(|(key, entry)| Pair::with_own_file(recipe, &sources, key, entry)).collect();
     compare_pairs(&pairs, snapshot, &sources.archive, pool, progress, |pair, likeness| {
         verified.problems.extend(likeness.as_problem(pair));
     })?;

@@ -13,12 +13,11 @@ use crate::run::listing::inventory::{KnownDigests, ListedFile};
 use crate::run::listing::whereabouts::{TakenFile, Whereabouts};
 use crate::run::progress::{Activity, Progress, with_progress};
 use crate::runtime::stage;
-use crate::sources::SourceFile;
 use crate::table::{
     Address, Attempt, Entry, Findings, Ledger, Mended, Note, Origin, Problem, Salvage, Snapshot, Source, Store, Table,
     Writer,
 };
-use crate::workers::{Ending, Event, Part, Pool};
+use crate::workers::{Ending, Event, Part, Pool, Subject};
 
 const NO_FILE: &str = "it was not loaded from a file";
 
@@ -70,7 +69,7 @@ pub fn repair_newest(
     pool: &mut Pool,
     progress: &mut dyn Progress,
 ) -> Result<Repaired> {
-    let sources = Sources::of_every_step(recipe, store)?;
+    let sources = Sources::of_every_step(recipe, store, pool, progress)?;
     let (mut table, mended) = Table::open_mended(store.clone(), force)?;
     let has_lost_version = mended.iter().any(|mended| matches!(mended, Mended::SetAside(_)));
     // If the only version was set aside, there is no table left, and the repair makes it again.
@@ -116,10 +115,11 @@ impl<'a> Repair<'a> {
         let mut sound = Vec::new();
         for (key, entry) in &ledger.entries {
             let own = Pair::with_own_file(self.recipe, self.sources, key, entry);
+            let is_held = ledger.hold_on(key).is_some();
             let damaged: Vec<Address> =
                 entry.rows.iter().copied().filter(|row| self.findings.is_damaged(row)).collect();
             if damaged.is_empty() {
-                sound.extend(own);
+                sound.extend(own.filter(|_| !is_held));
                 continue;
             }
             let Some(source) = &entry.source else {
@@ -128,6 +128,9 @@ impl<'a> Repair<'a> {
             };
             if let Some(taken) = self.find_copy(key, source, own.as_ref()) {
                 self.rereads.push(Reread { key, entry: Some(entry), taken, may_differ: false });
+            } else if is_held {
+                let reason = "it is on hold, so its file may not replace it before `ndkeep undo --release`";
+                self.give_up(key, &entry.rows, reason, Prospect::FileMayReturn);
             } else if let Some(own) = own {
                 self.reread_own_file(&own);
             } else {
@@ -230,7 +233,7 @@ impl<'a> Repair<'a> {
 
     fn give_up_unlisted(&mut self, key: &str, entry: &Entry, source: &Source) {
         let path = &source.path;
-        let whereabouts = self.sources.whereabouts(source, |_| true);
+        let whereabouts = self.sources.whereabouts(key, source, |_| true);
         let reason = match whereabouts {
             Whereabouts::Gone => format!("its file {path} is gone"),
             Whereabouts::Doubtful(_) => format!("its file {path} is gone, or out of reach"),
@@ -264,7 +267,7 @@ impl<'a> Repair<'a> {
     ) -> Result<()> {
         let read = &rereads[0].taken.load.read.with_tiling(writer.tiling());
         let read_options: Arc<str> = read.digest().into();
-        let files: Vec<&SourceFile> = rereads.iter().map(|reread| &reread.taken.file.file).collect();
+        let files: Vec<Subject> = rereads.iter().map(|reread| reread.taken.file.subject()).collect();
         let mut misfit: Option<Failure> = None;
         pool.read_files(&self.sources.archive, &files, read, |job, event| {
             let reread = &rereads[job];
@@ -301,6 +304,7 @@ impl<'a> Repair<'a> {
             options: read_options.clone(),
             root: Some(self.sources.roots.name.clone()),
             is_complete: Some(part.is_complete),
+            fixed: load.read.curation.record(&part.fixes, &[]),
         };
         Origin { key: reread.key.into(), source, part: part.number }
     }

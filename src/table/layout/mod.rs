@@ -5,6 +5,8 @@
 pub mod casting;
 pub mod conform;
 pub mod encoding;
+pub mod fixed;
+pub mod holds;
 pub mod long_text;
 pub mod names;
 pub mod note;

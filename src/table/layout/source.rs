@@ -7,7 +7,9 @@ use arrow::array::{
     TimestampNanosecondArray, UInt32Array, UInt64Array,
 };
 use arrow::datatypes::{Field, Int64Type, TimestampNanosecondType, UInt32Type, UInt64Type};
+use rustc_hash::FxHashMap;
 
+use super::fixed::{AppliedFix, Fixed};
 use super::options::Compression;
 use super::{REPAIR_HINT, compressed, names};
 use crate::error::{Error, Result};
@@ -31,6 +33,27 @@ pub struct Source {
     pub root: Option<Arc<str>>,
     /// Whether the rows hold all that the file does. `None` in rows of the first release.
     pub is_complete: Option<bool>,
+    /// `None` if no fix has had anything to do with it.
+    pub fixed: Option<Arc<Fixed>>,
+}
+
+impl Source {
+    /// The fixes that its rows have got.
+    pub fn applied_fixes(&self) -> &[AppliedFix] {
+        self.fixed.as_ref().map_or(&[], |fixed| &fixed.applied)
+    }
+
+    /// Whether they have got one that does the same as this.
+    pub fn has_fix(&self, fix: &AppliedFix) -> bool {
+        self.applied_fixes().iter().any(|applied| applied.action == fix.action)
+    }
+
+    /// Whether two datasets are from one file, which was read and fixed in the same way.
+    pub fn gives_same_rows_as(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|source| source.applied_fixes().iter().map(|fix| &fix.action));
+        (self.digest, &self.path, self.rank, &self.options) == (other.digest, &other.path, other.rank, &other.options)
+            && ours.eq(theirs)
+    }
 }
 
 /// All source details of one row.
@@ -43,14 +66,36 @@ pub struct Origin {
 }
 
 /// Builds the column of source details. A row from Python has none.
+///
+/// The fields for fixes are left out where no row needs them, so a table without fixes does not have them.
 pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, ArrayRef) {
+    let has_fixes = origins.iter().flatten().any(|origin| origin.source.fixed.is_some());
+    encode_fields(origins, has_fixes, compression)
+}
+
+/// The column with every field that it can have.
+pub fn whole_field() -> Field {
+    encode_fields(&[], true, Compression::None).0
+}
+
+/// A text for each row that has a record of fixes. Most rows share theirs.
+fn texts_of_fixes(origins: &[Option<&Origin>], text: fn(&Fixed) -> Option<String>) -> ArrayRef {
+    let mut known: FxHashMap<*const Fixed, Option<Arc<str>>> = FxHashMap::default();
+    let text_of = |origin: &Option<&Origin>| {
+        let fixed = (*origin)?.source.fixed.as_ref()?;
+        known.entry(Arc::as_ptr(fixed)).or_insert_with(|| text(fixed).map(Arc::from)).clone()
+    };
+    Arc::new(origins.iter().map(text_of).collect::<StringArray>())
+}
+
+fn encode_fields(origins: &[Option<&Origin>], with_fixes: bool, compression: Compression) -> (Field, ArrayRef) {
     fn column<'a, A: FromIterator<Option<T>> + Array + 'static, T>(
         origins: &[Option<&'a Origin>],
         value: impl Fn(&'a Origin) -> Option<T>,
     ) -> ArrayRef {
         Arc::new(origins.iter().map(|origin| origin.and_then(&value)).collect::<A>())
     }
-    let columns = [
+    let mut columns = vec![
         ("key", column::<StringArray, _>(origins, |origin| Some(&origin.key))),
         ("path", column::<StringArray, _>(origins, |origin| Some(&origin.source.path))),
         ("size", column::<UInt64Array, _>(origins, |origin| Some(origin.source.fingerprint.size))),
@@ -64,16 +109,20 @@ pub fn encode(origins: &[Option<&Origin>], compression: Compression) -> (Field, 
         ("root", column::<StringArray, _>(origins, |origin| origin.source.root.as_ref())),
         ("complete", column::<BooleanArray, _>(origins, |origin| origin.source.is_complete)),
     ];
+    if with_fixes {
+        columns.push(("fixes", texts_of_fixes(origins, Fixed::shown)));
+        columns.push(("fixing", texts_of_fixes(origins, |fixed| serde_json::to_string(fixed).ok())));
+    }
     let field = |(name, array): &(&str, ArrayRef)| {
-        let is_varied_text = matches!(*name, "key" | "path" | "digest");
+        let is_varied_text = matches!(*name, "key" | "path" | "digest" | "fixes" | "fixing");
         compressed(
             Field::new(*name, array.data_type().clone(), true),
             if is_varied_text { compression } else { Compression::None },
         )
     };
     let present = origins.iter().map(Option::is_some).collect();
-    let array =
-        StructArray::new(columns.iter().map(field).collect(), columns.map(|(_, array)| array).into(), Some(present));
+    let fields = columns.iter().map(field).collect();
+    let array = StructArray::new(fields, columns.into_iter().map(|(_, array)| array).collect(), Some(present));
     (Field::new(names::SOURCE, array.data_type().clone(), true), Arc::new(array))
 }
 
@@ -99,6 +148,8 @@ fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
     let corrected = all.column_by_name("corrected")?.as_boolean_opt()?;
     let root = text("root");
     let complete = all.column_by_name("complete").and_then(|column| column.as_boolean_opt());
+    let fixing = text("fixing");
+    let mut shared_fixes: FxHashMap<&str, Arc<Fixed>> = FxHashMap::default();
     // Neighbouring rows mostly have the same options and root, so they share the text.
     let mut shared_options: Arc<str> = "".into();
     let mut shared_root: Option<Arc<str>> = None;
@@ -114,6 +165,12 @@ fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
             shared_root = root.map(Arc::from);
         }
         let etag = etag.is_valid(row).then(|| etag.value(row).into());
+        let fixed = match fixing.filter(|fixing| fixing.is_valid(row)).map(|fixing| fixing.value(row)) {
+            Some(json) if !shared_fixes.contains_key(json) => {
+                Some(shared_fixes.entry(json).or_insert(serde_json::from_str(json).ok()?).clone())
+            }
+            json => json.map(|json| shared_fixes[json].clone()),
+        };
         let source = Source {
             path: path.value(row).into(),
             fingerprint: Fingerprint { size: size.value(row), modified: modified.value(row), etag },
@@ -123,6 +180,7 @@ fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
             options: shared_options.clone(),
             root: shared_root.clone(),
             is_complete: complete.filter(|complete| complete.is_valid(row)).map(|complete| complete.value(row)),
+            fixed,
         };
         Some(Some(Origin { key: key.value(row).into(), source, part: part.value(row) }))
     };

@@ -1,4 +1,5 @@
-//! A file for each verb that works on a whole table. `claims` keeps `cleanup` out of the way of `tag` and `restore`.
+//! A file for each verb that works on a whole table. `claims` keeps `cleanup` out of the way of `tag`,
+//! `restore` and `undo`.
 
 pub mod claims;
 pub mod cleanup;
@@ -9,4 +10,5 @@ pub mod mend;
 pub mod rebuild;
 pub mod restore;
 pub mod tag;
+pub mod undo;
 pub mod verify;

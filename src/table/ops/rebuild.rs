@@ -18,6 +18,11 @@ impl Table {
     /// files.
     pub fn scratch(&self) -> Result<Self> {
         self.store.begin_writing()?;
+        self.unwritten_scratch()
+    }
+
+    /// The same for a plan, which never writes to it.
+    pub fn unwritten_scratch(&self) -> Result<Self> {
         let relative = format!("{WRITERS}/{}/rebuild", *WRITER_ID);
         let store = Store::connect(&format!("{}/{relative}", self.store.uri), &self.store.options)?;
         // It is removed whole in the end, so it must be where we mean it to be.
@@ -55,7 +60,7 @@ impl Table {
         let mut note = note.clone();
         note.counts.insert("datasets".into(), built.count_rows()? as u64);
         let operation = Operation::Overwrite { fragments, schema, config_upsert_values: None, initial_bases: None };
-        if self.commit(operation, &note)? == Attempt::Done(()) {
+        if self.commit_with_holds(operation, Some(&built.holds()?), &note)? == Attempt::Done(()) {
             return Ok(());
         }
         // In an object store, a request that seemed lost may still arrive.

@@ -3,15 +3,19 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, SchemaRef, TimeUnit};
 use datafusion::execution::SessionStateBuilder;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::logical_expr::planner::TypePlanner;
+use datafusion::physical_expr::PhysicalExpr;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use datafusion::sql::sqlparser::ast::{
     self, BinaryOperator, Expr, FunctionArg, FunctionArgExpr, FunctionArguments, TimezoneInfo, UnaryOperator,
     visit_expressions_mut,
 };
+use lance_datafusion::planner::Planner;
+
+use crate::error::Result;
 
 /// A session that knows every function, and no table.
 pub fn session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionContext {
@@ -23,6 +27,12 @@ pub fn session(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionCo
     let session = SessionContext::new_with_state(builder.with_type_planner(Arc::new(Types)).build());
     lance_datafusion::udf::register_functions(&session);
     session
+}
+
+/// Makes an expression ready to be evaluated on these inputs. It takes Lance's optimiser, which makes -0.0 equal 0.
+pub fn compile(logical: datafusion::logical_expr::Expr, inputs: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
+    let planner = Planner::new(inputs.clone());
+    Ok(planner.create_physical_expr(&planner.optimize_expr(logical)?)?)
 }
 
 /// Times count microseconds, as those of a table do. DataFusion's nanoseconds end in 2262.

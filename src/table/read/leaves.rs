@@ -5,7 +5,6 @@ use arrow::datatypes::{DataType, FieldRef};
 use super::snapshot::Snapshot;
 use crate::error::Error;
 use crate::table::layout::names::{ATTRS, GLOBALS, SOURCE};
-use crate::table::layout::options::Compression;
 use crate::table::layout::{Column, children, names, source};
 
 /// A field with one value for each row. An attribute with siblings has several of one name.
@@ -35,7 +34,7 @@ impl Leaf {
 
     /// The source details, whether a table has them or not.
     pub fn source_details() -> Vec<Self> {
-        leaves(&[SOURCE], children(source::encode(&[], Compression::None).0.data_type()))
+        leaves(&[SOURCE], children(source::whole_field().data_type()))
     }
 }
 

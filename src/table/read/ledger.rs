@@ -8,10 +8,11 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::keys::{KeyReader, RowKey};
 use super::snapshot::{Address, Snapshot};
 use crate::error::Result;
+use crate::table::layout::holds::{Hold, Holds};
 use crate::table::layout::source::Source;
 
 /// What the table has under one key.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Entry {
     /// `None` for rows from lance-nd or Python, whose key is their `source_file`.
     pub source: Option<Source>,
@@ -23,6 +24,10 @@ pub struct Entry {
 #[derive(Default)]
 pub struct Ledger {
     pub entries: FxHashMap<Box<str>, Entry>,
+    /// Also those that a later change of their key has overtaken.
+    pub holds: Holds,
+    /// The version that `holds` are from.
+    version: Option<u64>,
     /// Rows with neither source details nor a `source_file`.
     nameless: Vec<Address>,
     /// Rows from Python whose `source_file` is the key of a stored file. They are not that file's, and outlast it.
@@ -58,6 +63,16 @@ impl Ledger {
         self.entries.get(key)?.source.as_ref()
     }
 
+    /// The hold on a key, if the key is still as `undo` has left it.
+    pub fn hold_on(&self, key: &str) -> Option<&Hold> {
+        self.holds.get(key).filter(|hold| hold.kept == self.source_of(key).map(|source| source.digest))
+    }
+
+    /// The holds that are in force.
+    pub fn holds_in_force(&self) -> Holds {
+        self.holds.keys().filter_map(|key| Some((key.clone(), self.hold_on(key)?.clone()))).collect()
+    }
+
     /// All stored files, in no order.
     pub fn sources(&self) -> impl Iterator<Item = &Source> {
         self.entries.values().filter_map(|entry| entry.source.as_ref())
@@ -81,6 +96,9 @@ impl Ledger {
 
     /// Brings the ledger to another version. After an error, it can be called again.
     pub fn catch_up(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if self.version != Some(snapshot.version()) {
+            (self.holds, self.version) = (snapshot.holds()?, Some(snapshot.version()));
+        }
         let is_known =
             |fragment: &&Fragment| self.fragments.get(&(fragment.id as u32)) == Some(&FragmentState::of(fragment));
         let (known, new): (Vec<_>, Vec<_>) = snapshot.fragments().iter().partition(is_known);

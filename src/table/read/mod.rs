@@ -36,4 +36,5 @@ pub mod sizes;
 pub mod snapshot;
 pub mod sql;
 pub mod tiles;
+pub mod units;
 pub mod values;

@@ -1,6 +1,6 @@
 //! What a table holds, told from its shapes, units and stats without reading a value.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
@@ -10,13 +10,13 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::decode;
+use super::ledger::Ledger;
 use super::snapshot::Snapshot;
 use crate::error::Result;
 use crate::table::layout::names::{ATTRS, DIM_SIZES};
 use crate::table::layout::options::TableFormat;
 use crate::table::layout::{Column, names, stats};
 
-const MAX_LISTED_TEXTS: usize = 10;
 /// One of the three directions that `info` gives a range for, and how its variable is recognised.
 struct Axis {
     /// Also the `standard_name` that marks it.
@@ -63,6 +63,16 @@ pub struct Overview {
     pub layout: TableFormat,
     pub extent: IndexMap<&'static str, Extent>,
     pub variables: Vec<VariableOverview>,
+    pub holds: Vec<HoldOverview>,
+}
+
+/// A key that `undo` has put on hold.
+#[derive(Serialize)]
+pub struct HoldOverview {
+    pub key: Box<str>,
+    /// The run that was undone.
+    pub run: Box<str>,
+    pub path: Box<str>,
 }
 
 /// How far the table reaches along one axis, and which variables say so.
@@ -87,6 +97,8 @@ pub struct VariableOverview {
     #[serde(rename = "type")]
     pub kind: String,
     pub units: BTreeSet<String>,
+    /// How many rows have each of the `units`.
+    pub unit_counts: BTreeMap<String, usize>,
     #[serde(flatten)]
     pub range: Range,
     pub datasets: usize,
@@ -96,8 +108,8 @@ pub struct VariableOverview {
 #[derive(Default)]
 struct Tally {
     datasets: usize,
-    units: BTreeSet<String>,
-    standard_names: BTreeSet<String>,
+    units: BTreeMap<String, usize>,
+    standard_names: BTreeMap<String, usize>,
     /// The least and the greatest value of each batch.
     ends: Vec<ArrayRef>,
 }
@@ -110,8 +122,9 @@ impl Tally {
             let values = variable.column_by_name(ATTRS).and_then(|attrs| attrs.as_struct().column_by_name(name));
             let texts = values.and_then(|values| values.as_string_opt::<i32>()).into_iter().flatten().enumerate();
             for text in texts.filter_map(|(row, text)| text.filter(|_| variable.is_valid(row))) {
-                if found.len() < MAX_LISTED_TEXTS && !found.contains(text) {
-                    found.insert(text.into());
+                match found.get_mut(text) {
+                    Some(count) => *count += 1,
+                    None => drop(found.insert(text.into(), 1)),
                 }
             }
         }
@@ -133,9 +146,9 @@ impl Tally {
         let marks_axis = |units: &String| axis.units.iter().any(|start| units.to_lowercase().starts_with(start));
         if axis.usual_names.contains(&name.as_str()) {
             Some(Sign::UsualName)
-        } else if self.standard_names.contains(axis.name) {
+        } else if self.standard_names.contains_key(axis.name) {
             Some(Sign::StandardName)
-        } else if axis.is_time || self.units.iter().any(marks_axis) {
+        } else if axis.is_time || self.units.keys().any(marks_axis) {
             Some(Sign::TypeOrUnits)
         } else {
             None
@@ -198,7 +211,8 @@ impl Snapshot {
                 name: column.name.clone(),
                 kind: type_name(column.kind()),
                 range: range(&tally.ends)?,
-                units: tally.units,
+                units: tally.units.keys().cloned().collect(),
+                unit_counts: tally.units,
                 datasets: tally.datasets,
             });
         }
@@ -212,7 +226,16 @@ impl Snapshot {
             layout: self.format(),
             extent,
             variables,
+            holds: self.holds_in_force()?,
         })
+    }
+
+    fn holds_in_force(&self) -> Result<Vec<HoldOverview>> {
+        if self.holds()?.is_empty() {
+            return Ok(Vec::new());
+        }
+        let holds = Ledger::of(self)?.holds_in_force().into_iter();
+        Ok(holds.map(|(key, hold)| HoldOverview { key, run: hold.run, path: hold.path }).collect())
     }
 
     /// Hands over each dataset's range along the axes of the overview's extent.

@@ -11,7 +11,6 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::sqlparser::ast::ExprWithAlias;
-use lance_datafusion::planner::Planner;
 
 use super::dialect;
 use super::literals::match_literals;
@@ -40,7 +39,8 @@ impl Predicate {
             stand_ins.push(Field::new(format!("ndkeep_{number}_"), resolve(reference)?, true));
         }
         let inputs = Arc::new(Schema::new(stand_ins));
-        let rewritten = with_stand_ins(text, &references, &inputs);
+        let names: Vec<&String> = inputs.fields().iter().map(|field| field.name()).collect();
+        let rewritten = sql::with_stand_ins(text, &references, &names);
         let condition = plan(&rewritten, &inputs).map_err(|error| {
             let mut message = error.message.replace(&rewritten, text);
             for (stand_in, reference) in inputs.fields().iter().zip(&references) {
@@ -69,17 +69,6 @@ impl Predicate {
     }
 }
 
-fn with_stand_ins(text: &str, references: &[Reference], stand_ins: &Schema) -> String {
-    let mut rewritten = String::new();
-    let mut copied = 0;
-    for (reference, stand_in) in references.iter().zip(stand_ins.fields()) {
-        rewritten += &text[copied..reference.bytes.start];
-        rewritten += &format!(" {}", stand_in.name());
-        copied = reference.bytes.end;
-    }
-    rewritten + &text[copied..]
-}
-
 fn plan(text: &str, inputs: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     let mut parsed = sql::parse(text, |_| false)?;
     dialect::respell_condition(&mut parsed);
@@ -87,9 +76,7 @@ fn plan(text: &str, inputs: &SchemaRef) -> Result<Arc<dyn PhysicalExpr>> {
     let state = dialect::session(SessionConfig::new(), Arc::default()).state();
     let logical = state.create_logical_expr_from_sql_expr(ExprWithAlias { expr: parsed, alias: None }, &types)?;
     let logical = logical.transform_up(|expr| match_literals(expr, &types))?.data;
-    // Lance's optimiser makes -0.0 equal 0.
-    let planner = Planner::new(inputs.clone());
-    let condition = planner.create_physical_expr(&planner.optimize_expr(logical)?)?;
+    let condition = dialect::compile(logical, inputs)?;
     match condition.data_type(inputs)? {
         DataType::Boolean | DataType::Null => Ok(condition),
         other => Err(Error::usage(format!("it gives {other}, not true or false"))),

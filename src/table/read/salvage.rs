@@ -21,6 +21,7 @@ impl Salvage {
     pub fn of(snapshot: Option<&Snapshot>) -> Result<Self> {
         let mut salvage = Self::default();
         let Some(snapshot) = snapshot else { return Ok(salvage) };
+        salvage.ledger.holds = snapshot.holds()?;
         let reader = KeyReader::new(snapshot);
         for fragment in snapshot.fragments() {
             let address = |row| Address { fragment: fragment.id as u32, row };

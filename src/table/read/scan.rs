@@ -19,13 +19,14 @@ use crate::error::{Error, Result};
 use crate::runtime::STACK_BYTES;
 use crate::table::layout::conform::conform;
 use crate::table::layout::names;
-use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, ENCODING, GLOBALS, VALUES};
+use crate::table::layout::names::{ATTRS, DIM_NAMES, DIM_SIZES, ENCODING, GLOBALS, SOURCE, VALUES};
 use crate::table::layout::options::TableFormat;
+use crate::table::layout::source::{self, Origin};
 
 const FRAGMENTS_AHEAD: usize = 4;
 
-/// Takes datasets one by one.
-type Receiver<'a> = &'a mut dyn FnMut(Dataset) -> Result<()>;
+/// Takes datasets one by one, each with its source details if those are read.
+type Receiver<'a> = &'a mut dyn FnMut(Dataset, Option<Origin>) -> Result<()>;
 
 /// What to read of a table. By default, that is everything.
 #[derive(Clone, Default)]
@@ -45,6 +46,8 @@ pub struct Query {
 /// How much of a dataset is read.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Detail {
+    /// All that a row has: also its source details.
+    WithOrigin,
     /// Everything, and the encoding record.
     WithEncoding,
     Everything,
@@ -205,13 +208,14 @@ impl Scan {
 
     /// With `keeps_tiles`, tiles are not decoded into the batches.
     fn projection(&self, detail: Detail, keeps_tiles: bool) -> Projection {
-        let has_values = matches!(detail, Detail::WithEncoding | Detail::Everything);
+        let has_values = matches!(detail, Detail::WithOrigin | Detail::WithEncoding | Detail::Everything);
         let columns = self.variables.iter().flat_map(|name| self.snapshot.layout.columns.called(name));
         let columns: rustc_hash::FxHashSet<&str> = columns.map(|column| column.field.as_str()).collect();
         self.snapshot.project(|path| match path {
             [GLOBALS, _, ..] => true,
+            [SOURCE, _] => detail == Detail::WithOrigin,
             [column, DIM_NAMES | DIM_SIZES, ..] => columns.contains(column),
-            [ENCODING, _] => matches!(detail, Detail::WithEncoding | Detail::Headers),
+            [ENCODING, _] => matches!(detail, Detail::WithOrigin | Detail::WithEncoding | Detail::Headers),
             [column, ATTRS, ..] => detail != Detail::Outline && columns.contains(column),
             [column, VALUES, ..] => has_values && columns.contains(column),
             [hidden] => {
@@ -224,6 +228,12 @@ impl Scan {
     /// Hands over each chosen row as a dataset, with its variables in the order of `variables`.
     pub fn for_each_dataset(&self, detail: Detail, mut each: impl FnMut(Dataset) -> Result<()>) -> Result<()> {
         let read = self.reader(detail);
+        self.for_each_fragment(|_, fragment, rows| read(fragment, rows, &mut |dataset, _| each(dataset)))
+    }
+
+    /// As [`Self::for_each_dataset`], with all that each row has.
+    pub fn for_each_with_origin(&self, mut each: impl FnMut(Dataset, Option<Origin>) -> Result<()>) -> Result<()> {
+        let read = self.reader(Detail::WithOrigin);
         self.for_each_fragment(|_, fragment, rows| read(fragment, rows, &mut each))
     }
 
@@ -234,11 +244,15 @@ impl Scan {
         detail: Detail,
         mut each: impl FnMut(Dataset) -> Result<()>,
     ) -> Result<()> {
+        self.read_at(addresses, detail, &mut |dataset, _| each(dataset))
+    }
+
+    pub(in crate::table) fn read_at(&self, addresses: &[Address], detail: Detail, each: Receiver) -> Result<()> {
         let read = self.reader(detail);
         for run in addresses.chunk_by(|one, next| one.fragment == next.fragment && one.row < next.row) {
             let fragment = self.snapshot.fragment(run[0].fragment).expect("the addresses are from this version");
             let rows: Vec<u32> = run.iter().map(|address| address.row).collect();
-            read(fragment, &rows, &mut each)?;
+            read(fragment, &rows, each)?;
         }
         Ok(())
     }
@@ -256,7 +270,7 @@ impl Scan {
                 let mut datasets =
                     decode::typed_datasets(&batch.project(&columns)?, |field| decode::plain_type(types[field]))?;
                 tiles::attach(&batch, &mut datasets, &self.snapshot.shard_files(fragment))?;
-                datasets.into_iter().try_for_each(&mut *each)
+                datasets.into_iter().zip(source::of_rows(&batch)?).try_for_each(|(row, origin)| each(row, origin))
             })
         }
     }

@@ -76,6 +76,11 @@ impl Snapshot {
         Ok(Self { layout, dataset: dataset.into(), store: store.clone(), records: Arc::default() })
     }
 
+    /// What `undo` has put on hold, as of this version.
+    pub fn holds(&self) -> Result<layout::holds::Holds> {
+        layout::holds::read(&self.dataset.manifest)
+    }
+
     /// The checksums and long text of this version's files.
     pub(in crate::table) fn records(&self) -> &Records {
         self.records.get_or_init(|| records::read(&self.dataset.manifest))

@@ -183,6 +183,18 @@ pub fn path(expr: &Expr) -> Option<(Vec<String>, Span)> {
     }
 }
 
+/// The text with a stand-in in place of each of its references.
+pub fn with_stand_ins(text: &str, references: &[Reference], stand_ins: &[impl AsRef<str>]) -> String {
+    let mut rewritten = String::new();
+    let mut copied = 0;
+    for (reference, stand_in) in references.iter().zip(stand_ins) {
+        rewritten += &text[copied..reference.bytes.start];
+        rewritten += &format!(" {}", stand_in.as_ref());
+        copied = reference.bytes.end;
+    }
+    rewritten + &text[copied..]
+}
+
 /// Finds the dotted names in a condition, in the order of the text.
 pub fn references(text: &str, condition: &Expr) -> Vec<Reference> {
     let offset = |at: Location| {

@@ -17,6 +17,7 @@ use super::handle::{Attempt, Table};
 use super::successor::Successor;
 use crate::error::{Error, Result};
 use crate::runtime::{block_on, stage};
+use crate::table::layout::holds::Holds;
 use crate::table::layout::note::Note;
 use crate::table::layout::records::Record;
 use crate::table::read::snapshot::{Address, Snapshot};
@@ -26,9 +27,24 @@ use crate::table::store::spares;
 impl Table {
     /// Makes the version after `current`, and moves the handle to it.
     pub(in crate::table) fn commit(&mut self, operation: Operation, note: &Note) -> Result<Attempt> {
+        self.commit_with_holds(operation, None, note)
+    }
+
+    /// Makes a version that has these holds, and is otherwise the same.
+    pub fn set_holds(&mut self, holds: &Holds, note: &Note) -> Result<Attempt> {
+        self.replace_rows(&[], Vec::new(), Some(holds), note)
+    }
+
+    /// As [`Self::commit`]. With `holds`, the version has those in place of the inherited ones.
+    pub(in crate::table) fn commit_with_holds(
+        &mut self,
+        operation: Operation,
+        holds: Option<&Holds>,
+        note: &Note,
+    ) -> Result<Attempt> {
         let started = std::time::Instant::now();
         let read_version = self.version().unwrap_or(0);
-        let successor = Arc::new(Successor::new(&self.store, read_version + 1)?);
+        let successor = Arc::new(Successor::new(&self.store, read_version + 1, holds)?);
         let mut builder = self.commit_builder(successor.clone());
         if matches!(operation, Operation::Overwrite { .. }) {
             builder = builder.with_storage_format(LanceFileVersion::V2_2);
@@ -69,7 +85,7 @@ impl Table {
 
     /// Takes rows out of the table. With none, it makes no version.
     pub fn remove_rows(&mut self, rows: &[Address], note: &Note) -> Result<Attempt> {
-        if rows.is_empty() { Ok(Attempt::Done(())) } else { self.replace_rows(rows, Vec::new(), note) }
+        if rows.is_empty() { Ok(Attempt::Done(())) } else { self.replace_rows(rows, Vec::new(), None, note) }
     }
 
     /// Takes rows out and puts fragments in, in one version.
@@ -77,6 +93,7 @@ impl Table {
         &mut self,
         rows: &[Address],
         new_fragments: Vec<Fragment>,
+        holds: Option<&Holds>,
         note: &Note,
     ) -> Result<Attempt> {
         let current = self.snapshot()?;
@@ -101,7 +118,7 @@ impl Table {
             }
         }
         assert!(by_fragment.is_empty(), "the addresses are from this version");
-        self.commit(update_operation(emptied, updated, new_fragments), note)
+        self.commit_with_holds(update_operation(emptied, updated, new_fragments), holds, note)
     }
 
     /// Writes a deletion file, with its record and its spare.

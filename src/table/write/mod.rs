@@ -9,6 +9,7 @@
 //! Where a column needs a wider type first, `widen` makes a version of its own.
 
 pub mod commit;
+pub mod copying;
 pub mod data_file;
 pub mod encode;
 pub mod fit;

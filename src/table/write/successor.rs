@@ -15,6 +15,7 @@ use object_store::path::Path;
 use crate::error::{Error, Result};
 use crate::runtime::stage;
 use crate::storage::disk_error;
+use crate::table::layout::holds::{self, Holds};
 use crate::table::layout::records;
 use crate::table::store::lease::Lease;
 use crate::table::store::manifests::VERSIONS;
@@ -25,6 +26,8 @@ use crate::table::store::{Access, Place, Store, manifests, sync};
 pub struct Successor {
     store: Arc<Store>,
     version: u64,
+    /// Without them, the version inherits its holds.
+    holds: Option<Holds>,
     manifest: OnceLock<Bytes>,
 }
 
@@ -36,9 +39,9 @@ impl std::fmt::Debug for Successor {
 
 impl Successor {
     /// A handler that accepts only this version.
-    pub fn new(store: &Arc<Store>, version: u64) -> Result<Self> {
+    pub fn new(store: &Arc<Store>, version: u64, holds: Option<&Holds>) -> Result<Self> {
         store.begin_writing()?;
-        Ok(Self { store: store.clone(), version, manifest: OnceLock::new() })
+        Ok(Self { store: store.clone(), version, holds: holds.cloned(), manifest: OnceLock::new() })
     }
 
     /// The bytes that it has tried to put in place, for the spare.
@@ -76,6 +79,7 @@ impl CommitHandler for Successor {
             return Err(CommitError::CommitConflict);
         }
         records::update(manifest, &self.store.new_records.lock().expect("not poisoned"));
+        self.holds.iter().for_each(|holds| holds::write(manifest, holds));
         let bytes = manifests::to_sealed_bytes(manifest, indices, transaction).await?;
         let _ = self.manifest.set(bytes.clone());
         let path = naming_scheme.manifest_path(base, self.version);

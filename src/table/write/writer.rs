@@ -19,6 +19,7 @@ use super::format::arrange;
 use super::handle::{Attempt, Table};
 use super::staging::{Destination, Staged, Staging};
 use crate::error::Result;
+use crate::table::layout::holds::Holds;
 use crate::table::layout::note::Note;
 use crate::table::layout::options::{TableFormat, TableOptions};
 use crate::table::layout::source::Origin;
@@ -245,6 +246,17 @@ impl Writer {
     /// Wider columns and new fields each get a version before that one, which changes no row. So a lost race may
     /// leave those behind.
     pub fn commit(&mut self, table: &mut Table, replaced: &[Address], note: &Note) -> Result<Attempt> {
+        self.commit_with_holds(table, replaced, None, note)
+    }
+
+    /// As [`Self::commit`]. With `holds`, the version that changes the rows gets those too.
+    pub(in crate::table) fn commit_with_holds(
+        &mut self,
+        table: &mut Table,
+        replaced: &[Address],
+        holds: Option<&Holds>,
+        note: &Note,
+    ) -> Result<Attempt> {
         if self.staging.done.is_empty() && replaced.is_empty() {
             return Ok(Attempt::Done(()));
         }
@@ -259,7 +271,7 @@ impl Writer {
             return Ok(Attempt::LostRace);
         }
         let fragments = self.fragments(table.snapshot()?.dataset.schema())?;
-        commit_files(self.files_mut(), || table.replace_rows(replaced, fragments, note))
+        commit_files(self.files_mut(), || table.replace_rows(replaced, fragments, holds, note))
     }
 
     /// Commits the rows as the whole of the table.

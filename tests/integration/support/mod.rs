@@ -1,5 +1,6 @@
 //! A temporary folder with files, a recipe and a table.
 
+mod moorings;
 mod outcome;
 mod paused;
 
@@ -9,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, SystemTime};
 
+pub use moorings::{KELVIN, with_fixes};
 pub use outcome::Outcome;
 pub use paused::{is_running, wait_until};
 pub use serde_json::{Value, json};

@@ -78,6 +78,21 @@ impl Outcome {
         lines
     }
 
+    /// The kinds of a report's warnings: those of the run, and then of each step and its files.
+    #[track_caller]
+    pub fn warnings(&self) -> Vec<String> {
+        let report = self.json();
+        let steps = report["steps"].as_array().unwrap().iter();
+        let owners = steps.flat_map(|step| [step].into_iter().chain(step["files"].as_array().unwrap()));
+        let warnings = [&report].into_iter().chain(owners).flat_map(|owner| owner["warnings"].as_array().unwrap());
+        warnings.map(|warning| warning["kind"].as_str().unwrap().into()).collect()
+    }
+
+    #[track_caller]
+    pub fn run_id(&self) -> String {
+        self.json()["run_id"].as_str().unwrap().into()
+    }
+
     #[track_caller]
     pub fn lists(self, expected: &[&str]) -> Self {
         assert_eq!(self.files(), expected, "\n{}\n{}", self.stdout, self.stderr);

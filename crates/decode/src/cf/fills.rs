@@ -100,7 +100,7 @@ pub fn default_fill(kind: Type) -> Option<i128> {
 
 fn counts_time(variable: &StoredVariable) -> bool {
     let units = find(&variable.attributes, "units").and_then(Attribute::as_text).unwrap_or_default();
-    time_units::split(units).is_some() || time_units::nanos_per(units.trim()).is_some()
+    time_units::may_count_time(units)
 }
 
 /// A fill that was typed as a double means the nearest float.

@@ -18,7 +18,7 @@ mod time_units;
 mod times;
 pub mod unpacking;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
 use arrow::datatypes::UInt8Type;
 pub use dates::parse_instant;
 use encoding_rs::Encoding;
@@ -28,10 +28,11 @@ pub use numbers::other_signedness;
 pub use references::{coordinates_of, rename_references};
 use serde::{Deserialize, Serialize};
 pub use text::to_text;
+pub use time_units::may_count_time;
 
-use crate::dataset::stored::{Description, StoredVariable};
+use crate::dataset::stored::{Description, StoredVariable, arrow_type};
 use crate::dataset::{Attribute, Attributes};
-use crate::encoding::{Codec, NumberCodec};
+use crate::encoding::{Codec, Encoded, NumberCodec};
 use crate::failure::Failure;
 use crate::tiles::{Grid, Meaning, Tiling};
 use crate::warning::Warning;
@@ -117,6 +118,26 @@ impl Planned {
     /// The characters of each string, if they are joined.
     pub fn characters(&self) -> Option<u64> {
         self.stored_shape.get(self.dimensions.len()).copied()
+    }
+
+    /// Whether these values, stored as the file stores the variable, would read as the same again.
+    pub fn can_store(&self, values: &ArrayRef) -> bool {
+        let encoded = match self.decoder.codec() {
+            None => return true,
+            Some(codec) if codec.holds_any(values.data_type()) => return true,
+            Some(Codec::Numbers(codec)) => codec.encode(self.kind, values).ok(),
+            Some(Codec::Text(codec)) if self.kind == Type::Char => {
+                Some(codec.characters(values.as_string(), self.characters().unwrap_or(1) as usize))
+            }
+            Some(Codec::Text(_)) => None,
+        };
+        let Some(Encoded { bytes, fits: true }) = encoded else { return false };
+        let length = bytes.len() / self.kind.width().unwrap_or(1);
+        let stored = ArrayData::builder(arrow_type(self.kind)).len(length).add_buffer(bytes.into());
+        stored.align_buffers(true).build().is_ok_and(|stored| {
+            let decoded = self.decoder.decode(&self.name, make_array(stored), values.len(), &mut Vec::new());
+            decoded.is_ok_and(|decoded| decoded.as_ref() == values.as_ref())
+        })
     }
 
     /// The tiles for a slab of this shape, if it is to have any.

@@ -28,6 +28,11 @@ pub fn nanos_per(unit: &str) -> Option<i128> {
     })
 }
 
+/// Whether these units can make a difference to decoding.
+pub fn may_count_time(units: &str) -> bool {
+    split(units).is_some() || nanos_per(units.trim()).is_some()
+}
+
 /// Whether units that [`split`] does not take still count time from a date, or spell dates as numbers.
 pub fn looks_like_time(units: &str) -> bool {
     static PATTERN: LazyLock<Regex> = LazyLock::new(|| {

@@ -2,10 +2,12 @@
 
 pub mod bounds;
 pub mod compare;
+pub mod editing;
 pub mod flat;
 pub mod json;
 pub mod numbers;
 pub mod stored;
+pub mod summary;
 pub mod time;
 mod values;
 

@@ -5,11 +5,13 @@
 
 mod codec;
 pub mod patches;
+mod rewriting;
 mod structure;
 
 use arrow::buffer::Buffer;
 pub(crate) use codec::to_bits;
 pub use codec::{Codec, Encoded, Epoch, NumberCodec, Packing, TextCodec, bits_of};
+pub use rewriting::{Change, Rewriter};
 pub use structure::{
     AttributeEntry, Cut, Definition, DimensionEntry, Member, NetcdfFormat, Structure, TypeUse, UserType, VariableEntry,
 };

@@ -55,6 +55,16 @@ pub fn entry_for_tiles(position: usize, has_missing_integers: bool) -> Vec<u8> {
     entry_with(position, has_missing_integers, Vec::new())
 }
 
+/// A row's patches after some variables have got new values. Each comes with whether it has missing integers now.
+pub(super) fn without_runs(patches: &[u8], changed: &[(usize, bool)]) -> Result<Vec<u8>> {
+    let mut entries = parse(patches)?;
+    entries.retain(|(position, _)| changed.iter().all(|(own, _)| own != position));
+    entries.extend(changed.iter().map(|&(at, has_missing_integers)| (at, Patch { has_missing_integers, runs: &[] })));
+    entries.sort_by_key(|(position, _)| *position);
+    let bytes = |(position, patch): (usize, Patch)| entry_with(position, patch.has_missing_integers, patch.runs.into());
+    Ok(entries.into_iter().flat_map(bytes).collect())
+}
+
 fn entry_with(position: usize, has_missing_integers: bool, runs: Vec<u8>) -> Vec<u8> {
     let mut entry = Vec::new();
     if has_missing_integers || !runs.is_empty() {

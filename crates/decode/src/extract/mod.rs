@@ -1,8 +1,10 @@
 //! Turns an open file into its rows.
 //!
 //! [`shaping`] chooses and renames the variables, and [`slabs`] divides them into rows. [`Extraction`] then reads one
-//! row at a time, and leaves the variables that go into tiles to `tiler`.
+//! row at a time, and leaves the variables that go into tiles to `tiler`. A [`glance`] comes before all that, where a
+//! recipe goes by what is in a file.
 
+pub mod glance;
 pub mod memory_limit;
 mod recorder;
 pub mod shaping;
@@ -12,15 +14,18 @@ mod tiler;
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow::array::{Array, ArrayRef};
 use arrow::buffer::Buffer;
 use bytesize::ByteSize;
 use ndkeep_plugin::Slab;
 
 use self::memory_limit::MemoryLimit;
+pub use self::recorder::affects_decoding;
 use self::shaping::{Selection, Selector};
 use self::slabs::Slabs;
 use self::tiler::{Shards, Tiled, Tiler};
 use crate::cf::Planned;
+use crate::dataset::stored::Description;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
 use crate::encoding::{Record, patches};
 use crate::failure::{Failure, FailureKind};
@@ -45,6 +50,9 @@ pub struct Extraction<'a> {
     file: OpenFile<'a>,
     attributes: Attributes,
     variables: Vec<(usize, Planned)>,
+    dropped_by_fixes: Vec<(usize, Planned)>,
+    /// The plugin's indices of the variables that a fix gives new values, which the table then tiles.
+    pub rewritten: Vec<usize>,
     headers: Vec<Arc<Header>>,
     /// The latest slab of each variable, which the next part may need again.
     latest: Vec<Option<Decoded>>,
@@ -60,31 +68,25 @@ pub struct Extraction<'a> {
 }
 
 impl<'a> Extraction<'a> {
-    /// Reads the metadata, and fails here if that is enough to refuse the file.
+    /// Takes the metadata, and fails here if that is enough to refuse the file.
     pub fn plan(
-        mut file: OpenFile<'a>,
+        file: OpenFile<'a>,
+        mut description: Description,
         selector: &mut Selector,
         name: &str,
         added: &Attributes,
     ) -> Result<Self, Failure> {
-        let mut description = file.describe(selector.shaping.decode.encoding())?;
         let undecoded = selector.recorder.look_at(&description, added);
-        let Selection { mut variables, mut warnings, is_everything } = selector.select(&mut description)?;
+        let Selection { mut variables, dropped_by_fixes, mut warnings, is_everything } =
+            selector.select(&mut description)?;
         let shaping = &selector.shaping;
         let slabs = Slabs::new(&variables, shaping)?;
         let structure = selector.recorder.structure(undecoded, &description, &variables, &slabs, shaping);
 
         let is_netcdf = description.notes.iter().any(|(topic, _)| topic == "format");
         let mut attributes = description.attributes;
-        drop_repeats(&mut attributes, "", &mut warnings);
-        if let Some(own) = dataset::find(&attributes, SOURCE_FILE).cloned() {
-            dataset::set(&mut attributes, dataset::SOURCE_FILE_ORIGINAL, own);
-        }
-        let is_overwritten =
-            |(name, value): &(String, Attribute)| dataset::find(&attributes, name).is_some_and(|own| own != value);
-        let takes_everything = is_everything && !added.iter().any(is_overwritten);
-        added.iter().for_each(|(name, value)| dataset::set(&mut attributes, name, value.clone()));
-        dataset::set(&mut attributes, SOURCE_FILE, Attribute::text(name));
+        let overwrites = add_recipe_attributes(&mut attributes, added, name, &mut warnings);
+        let takes_everything = is_everything && !overwrites;
         let header = |(_, variable): &mut (usize, Planned)| {
             let mut attributes = std::mem::take(&mut variable.attributes);
             drop_repeats(&mut attributes, &variable.name, &mut warnings);
@@ -105,6 +107,8 @@ impl<'a> Extraction<'a> {
             file,
             attributes,
             variables,
+            dropped_by_fixes,
+            rewritten: Vec::new(),
             headers,
             latest,
             structure,
@@ -154,7 +158,9 @@ impl<'a> Extraction<'a> {
             all_patches.extend(&slab.patch);
             if slab.variable.values.tiles().is_none() {
                 // The metadata gives neither the length of strings, nor whether tiles can hold a variable.
-                bytes += slab.variable.values.bytes() as u64;
+                if !self.will_be_tiled(position, &count) {
+                    bytes += slab.variable.values.bytes() as u64;
+                }
                 self.check_size(bytes, &slab.variable)?;
                 self.latest[position] = is_split.then(|| slab.clone());
             }
@@ -167,6 +173,53 @@ impl<'a> Extraction<'a> {
             }
         }
         Ok(dataset)
+    }
+
+    fn will_be_tiled(&self, position: usize, count: &[u64]) -> bool {
+        let (index, planned) = &self.variables[position];
+        self.rewritten.contains(index)
+            && self.tiling.as_ref().is_some_and(|tiling| planned.grid(count, tiling).is_some())
+    }
+
+    /// A row's decoded values of the variable with this index in the plugin, for a fix to compute with.
+    pub fn decoded(&mut self, index: usize, part: u64, row: &Dataset) -> Result<Variable, Failure> {
+        let position = self.variables.iter().position(|(own, _)| *own == index);
+        if let Some(variable) = position.map(|at| &row.variables[at]).filter(|read| read.values.tiles().is_none()) {
+            return Ok(variable.clone());
+        }
+        let mut all = self.variables.iter().chain(&self.dropped_by_fixes);
+        let (_, planned) = all.find(|(own, _)| *own == index).expect("`read` keeps the variables that fixes see");
+        let (start, count) = self.slabs.slab(planned, &self.slabs.offsets(part));
+        let shape = &count[..planned.dimensions.len()];
+        let values = shape.iter().fold(1, |all: u64, &size| all.saturating_mul(size));
+        if values.saturating_mul(planned.decoder.width()) > self.limit || shape.iter().any(|&n| n > u32::MAX.into()) {
+            let message = format!("{}, which a fix uses, takes more than {}", planned.name, ByteSize(self.limit));
+            let failure = Failure::new(FailureKind::TooLarge, message);
+            return Err(failure.hint("use `read.split`, or raise `read.max_dataset_size`"));
+        }
+        let _memory_limit = self.file.has_strings(index).then(|| MemoryLimit::for_text(self.limit));
+        let stored = self.file.read(index, Slab { start: &start, count: &count });
+        let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
+        let values = planned.decoder.decode(&planned.name, stored, values as usize, &mut Vec::new())?;
+        let dimensions = planned.dimensions.iter().map(|(name, _)| name.clone()).collect();
+        let header = Header { name: planned.name.clone(), dimensions, attributes: Vec::new() };
+        let shape = shape.iter().map(|&size| size as u32).collect();
+        Ok(Variable { header: header.into(), shape, values: values.into() })
+    }
+
+    /// Whether the file's own type and packing hold new values of the variable with this index in the plugin.
+    ///
+    /// All rows of a split file must get the same answer, so there it goes by the type alone.
+    pub fn can_store(&self, index: usize, values: &ArrayRef) -> bool {
+        self.variables.iter().find(|(own, _)| *own == index).is_some_and(|(_, planned)| match self.parts() {
+            1 => planned.can_store(values),
+            _ => planned.decoder.codec().is_none_or(|codec| codec.holds_any(values.data_type())),
+        })
+    }
+
+    /// The dimensions along which the file takes several rows.
+    pub fn split_dimensions(&self) -> Vec<String> {
+        self.slabs.cuts().filter(|(_, size, step)| size > step).map(|(name, ..)| name.into()).collect()
     }
 
     fn read_slab(
@@ -183,6 +236,7 @@ impl<'a> Extraction<'a> {
         let shape = decoded.count.iter().map(|&size| size as u32).collect();
 
         if let Some(tiling) = &self.tiling
+            && !self.rewritten.contains(&index)
             && let Some(grid) = planned.grid(decoded.count, tiling)
             && let (compression, is_netcdf) = (tiling.compression, self.is_netcdf)
             && let tiler = (Tiler { index, planned, start: &start, grid, compression, is_netcdf })
@@ -212,6 +266,18 @@ impl<'a> Extraction<'a> {
             format!("with the {content} of {}, a row takes more than {}", latest.name(), ByteSize(self.limit));
         Err(Failure::new(FailureKind::TooLarge, message).hint("use `read.split`, or raise `read.max_dataset_size`"))
     }
+}
+
+/// Gives a file's global attributes those of the recipe, and its name. Returns whether one of its own is overwritten.
+fn add_recipe_attributes(own: &mut Attributes, added: &Attributes, name: &str, warnings: &mut Vec<Warning>) -> bool {
+    drop_repeats(own, "", warnings);
+    if let Some(original) = dataset::find(own, SOURCE_FILE).cloned() {
+        dataset::set(own, dataset::SOURCE_FILE_ORIGINAL, original);
+    }
+    let overwrites = added.iter().any(|(name, value)| dataset::find(own, name).is_some_and(|old| old != value));
+    added.iter().for_each(|(name, value)| dataset::set(own, name, value.clone()));
+    dataset::set(own, SOURCE_FILE, Attribute::text(name));
+    overwrites
 }
 
 fn unreadable_variable(name: &str, failure: Failure) -> Failure {

@@ -39,7 +39,7 @@ struct Kind {
 pub struct KindId(usize);
 
 /// Whether decoding looks at a variable's attribute, or changes it.
-fn affects_decoding(name: &str) -> bool {
+pub fn affects_decoding(name: &str) -> bool {
     name.starts_with('_')
         || name.starts_with("missing_value")
         || matches!(name, "scale_factor" | "add_offset" | "units" | "calendar" | "bounds" | "climatology")

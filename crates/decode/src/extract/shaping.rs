@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::recorder::Recorder;
 use crate::cf::{self, Planned};
+use crate::dataset::Dataset;
 use crate::dataset::stored::Description;
 use crate::failure::{Failure, FailureKind};
 use crate::spelling::nearest;
@@ -48,6 +49,7 @@ impl Default for Shaping {
 }
 
 /// Names or globs. A name also stands for everything in the group or compound of that name.
+#[derive(Clone)]
 struct Names {
     exact: FxHashSet<String>,
     globs: GlobSet,
@@ -65,10 +67,40 @@ impl Names {
     }
 }
 
+fn lacks_required(name: &str) -> Failure {
+    Failure::new(FailureKind::MissingVariable, format!("it lacks the required variable {name}"))
+}
+
+/// A `drop` and then a `rename`: those of `read`, or of one fix.
+#[derive(Clone)]
+pub struct Renaming {
+    dropped: Names,
+    new_names: BTreeMap<String, String>,
+}
+
+impl Renaming {
+    /// Compiles the patterns of `drop`.
+    pub fn new(drop: &[String], rename: &BTreeMap<String, String>) -> Self {
+        Self { dropped: Names::new(drop), new_names: rename.clone() }
+    }
+
+    /// What a variable is called afterwards, unless it is dropped.
+    pub fn of_variable<'a>(&'a self, name: &'a str) -> Option<&'a str> {
+        (!self.dropped.contains(name)).then(|| self.of_dimension(name))
+    }
+
+    /// What a dimension is called afterwards.
+    pub fn of_dimension<'a>(&'a self, name: &'a str) -> &'a str {
+        self.new_names.get(name).map_or(name, String::as_str)
+    }
+}
+
 /// The variables of one file that are to be read.
 pub struct Selection {
     /// The variables to read, each with its index in the plugin.
     pub variables: Vec<(usize, Planned)>,
+    /// Those that a fix drops, after it may have computed with them.
+    pub dropped_by_fixes: Vec<(usize, Planned)>,
     pub warnings: Vec<Warning>,
     /// Whether these are all that the file has.
     pub is_everything: bool,
@@ -80,21 +112,43 @@ pub struct Selector {
     /// Remembers the structures of files that were read with these options.
     pub(super) recorder: Recorder,
     wanted: Option<Names>,
-    dropped: Names,
+    /// That of `read`, and then those of any fixes. The `rename` of `shaping` is all of them in one.
+    renamings: Vec<Renaming>,
 }
 
 impl Selector {
     /// Compiles the patterns of `variables` and `drop`.
     pub fn new(shaping: Shaping) -> Self {
         let wanted = shaping.variables.as_deref().map(Names::new);
-        Self { wanted, dropped: Names::new(&shaping.drop), recorder: Recorder::default(), shaping }
+        let renamings = vec![Renaming::new(&shaping.drop, &shaping.rename)];
+        Self { wanted, renamings, recorder: Recorder::default(), shaping }
     }
 
+    /// A selector for the files that get these fixes. It leaves `require` to [`Self::check_made`].
+    pub fn with_fixes(&self, fixes: Vec<Renaming>) -> Self {
+        let renamings = [self.renamings.clone(), fixes].concat();
+        let mut shaping = self.shaping.clone();
+        for name in renamings.iter().flat_map(|renaming| renaming.new_names.keys()) {
+            let last = renamings.iter().fold(name.as_str(), |name, renaming| renaming.of_dimension(name));
+            shaping.rename.insert(name.clone(), last.into());
+        }
+        shaping.require.clear();
+        Self { shaping, renamings, wanted: self.wanted.clone(), recorder: Recorder::default() }
+    }
+
+    /// What a stored variable is called before the first fix, unless `read` leaves it out.
+    ///
     /// `variables` may use a name from before or after `rename`.
-    fn keeps(&self, name: &str) -> bool {
-        let renamed = self.shaping.rename.get(name);
-        let wanted = |names: &Names| names.contains(name) || renamed.is_some_and(|name| names.contains(name));
-        self.wanted.as_ref().is_none_or(wanted) && !self.dropped.contains(name)
+    pub fn name_of<'a>(&'a self, stored: &'a str) -> Option<&'a str> {
+        let name = self.renamings[0].of_variable(stored)?;
+        let last = self.shaping.rename.get(stored).map_or(stored, String::as_str);
+        let is_wanted = |wanted: &Names| [stored, name, last].iter().any(|name| wanted.contains(name));
+        self.wanted.as_ref().is_none_or(is_wanted).then_some(name)
+    }
+
+    fn keeps(&self, stored: &str) -> bool {
+        let after = |name| self.renamings[1..].iter().try_fold(name, |name, fix| fix.of_variable(name));
+        self.name_of(stored).and_then(after).is_some()
     }
 
     /// Plans a file's variables, and applies `require`, `variables`, `drop` and `rename`.
@@ -122,11 +176,14 @@ impl Selector {
         }
         let relevant = description.warnings.drain(..).filter(|(owner, _)| owner.is_none_or(|owner| kept[owner]));
         warnings.extend(relevant.map(|(_, warning)| warning));
-        let mut selected: Vec<_> = all.into_iter().enumerate().filter(|(index, _)| kept[*index]).collect();
+        let (mut selected, mut dropped_by_fixes): (Vec<_>, Vec<_>) =
+            all.into_iter().enumerate().partition(|(index, _)| kept[*index]);
+        dropped_by_fixes.retain(|(_, variable)| self.name_of(&variable.name).is_some());
         if !self.shaping.rename.is_empty() {
             cf::rename_references(&mut description.attributes, &self.shaping.rename);
-            self.rename_variables(&mut selected);
+            selected.iter_mut().for_each(|(_, variable)| self.rename_variable(variable));
             self.rename_dimensions(&mut selected)?;
+            self.rename_dimensions(&mut dropped_by_fixes)?;
         }
         let mut names = FxHashSet::default();
         for (_, variable) in &mut selected {
@@ -139,18 +196,16 @@ impl Selector {
             }
         }
         let is_everything = !kept.contains(&false) && description.omitted.is_empty();
-        Ok(Selection { variables: selected, warnings, is_everything })
+        Ok(Selection { variables: selected, dropped_by_fixes, warnings, is_everything })
     }
 
-    fn rename_variables(&self, selected: &mut [(usize, Planned)]) {
-        for (_, variable) in selected {
-            // In a group, a bare name may mean the group's own variable.
-            if !variable.name.contains('/') {
-                cf::rename_references(&mut variable.attributes, &self.shaping.rename);
-            }
-            if let Some(name) = self.shaping.rename.get(&variable.name) {
-                variable.name.clone_from(name);
-            }
+    pub(super) fn rename_variable(&self, variable: &mut Planned) {
+        // In a group, a bare name may mean the group's own variable.
+        if !variable.name.contains('/') {
+            cf::rename_references(&mut variable.attributes, &self.shaping.rename);
+        }
+        if let Some(name) = self.shaping.rename.get(&variable.name) {
+            variable.name.clone_from(name);
         }
     }
 
@@ -168,13 +223,20 @@ impl Selector {
         Ok(())
     }
 
+    /// Fails if a row lacks a required variable after all, though a fix might have made it.
+    pub fn check_made(&self, row: &Dataset) -> Result<(), Failure> {
+        let is_there =
+            |name: &&String| row.variable(name).or_else(|| row.variable(self.shaping.rename.get(*name)?)).is_some();
+        self.shaping.require.iter().find(|name| !is_there(name)).map_or(Ok(()), |name| Err(lacks_required(name)))
+    }
+
     fn check_required(&self, all: &[Planned], kept: &[bool]) -> Result<(), Failure> {
         let present = all.iter().zip(kept).filter(|(_, kept)| **kept).map(|(variable, _)| variable.name.as_str());
         let is_present = |required: &String| {
             present.clone().any(|name| name == required || self.shaping.rename.get(name) == Some(required))
         };
         let Some(missing) = self.shaping.require.iter().find(|required| !is_present(required)) else { return Ok(()) };
-        let failure = Failure::new(FailureKind::MissingVariable, format!("it lacks the required variable {missing}"));
+        let failure = lacks_required(missing);
         Err(match nearest(missing, present).filter(|name| name.eq_ignore_ascii_case(missing)) {
             Some(name) => failure.hint(format!("it has {name}; `read.rename` can call that {missing}")),
             None => failure,

@@ -20,9 +20,10 @@ use crate::table::store::{Store, spares};
 /// For how long a file that no version has used may belong to a writer that is still at work.
 const WRITER_TRUSTED_DAYS: i64 = 7;
 /// Our own folders, and for how many days a file stays in them.
-const AGED_FOLDERS: [(&str, i64); 5] = [
+const AGED_FOLDERS: [(&str, i64); 6] = [
     ("_ndkeep/reports", 90),
     ("_ndkeep/digests", 90),
+    ("_ndkeep/contents", 90),
     ("_ndkeep/roots", 90),
     ("_ndkeep/torn", 90),
     (WRITERS, WRITER_TRUSTED_DAYS),

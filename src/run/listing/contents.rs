@@ -1,0 +1,85 @@
+//! Looks into the files of a step whose keys, ranks or attributes come from their content.
+//!
+//! A cache beside the table spares the next run from opening them again. Losing it costs only time.
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use crate::error::Result;
+use crate::recipe::{Content, Load, Recipe, Step};
+use crate::run::progress::{Activity, Progress, with_progress};
+use crate::sources::{Archive, Digest, SourceFile};
+use crate::table::Store;
+use crate::workers::{Ending, Pool};
+
+/// What a look into one file has found.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Seen(pub Digest, pub Content);
+
+/// The means to look into files.
+pub struct Looker<'a> {
+    pub recipe: &'a Recipe,
+    pub archive: &'a Archive,
+    pub store: &'a Store,
+    pub pool: &'a mut Pool,
+    pub progress: &'a mut dyn Progress,
+}
+
+/// The next state of one step's cache.
+pub struct NewCache {
+    file_name: String,
+    bytes: Vec<u8>,
+}
+
+impl NewCache {
+    /// A failure is ignored.
+    pub fn save(&self, store: &Store) {
+        let _ = store.write_checked_side_file(&self.file_name, self.bytes.clone());
+    }
+}
+
+/// What a look has found for each file, or else how it has ended. And the cache, if that has changed.
+type Looked = (Vec<Result<Seen, Ending>>, Option<NewCache>);
+
+impl Looker<'_> {
+    /// Answers the step's question for each of these files.
+    pub fn look(&mut self, step: &Step, load: &Load, files: &[&SourceFile]) -> Result<Looked> {
+        let hash = |text: String| blake3::hash(text.as_bytes()).to_hex()[..32].to_string();
+        let file_name = format!("contents/{}", hash(format!("{}\0{}\0{}", self.recipe.name, step.name, step.position)));
+        let shaping = &load.read.shaping;
+        let asked =
+            (&load.read.question, &shaping.format, &shaping.rename, &shaping.decode, self.archive.root.as_str());
+        let asked = hash(serde_json::to_string(&asked)?);
+        let cache_key = |file: &&SourceFile| {
+            let state = file.fingerprint.as_ref().ok().map(|now| match &now.etag {
+                Some(etag) => format!("{} {etag}", now.size),
+                None => format!("{} {}", now.size, now.modified),
+            });
+            hash(format!("{asked}\0{}\0{}", file.path, state.unwrap_or_default()))
+        };
+        let keys: Vec<String> = files.iter().map(cache_key).collect();
+
+        let stored = self.store.read_checked_side_file(&file_name).unwrap_or_default();
+        let mut cached: FxHashMap<&str, Seen> = serde_json::from_slice(&stored).unwrap_or_default();
+        let mut found: Vec<_> =
+            keys.iter().map(|key| cached.remove(key.as_str()).ok_or(Ending::StillChanging)).collect();
+        let unknown: Vec<usize> = (0..files.len()).filter(|&file| found[file].is_err()).collect();
+        let to_open: Vec<&SourceFile> = unknown.iter().map(|&file| files[file]).collect();
+        with_progress(self.progress, &step.name, Activity::Identifying, unknown.len(), |progress| {
+            self.pool.look_into_files(self.archive, &to_open, &load.read, |job, ending| {
+                found[unknown[job]] = match ending {
+                    Ending::Done { digest, content, .. } => Ok(Seen(digest, content)),
+                    other => Err(other),
+                };
+                progress.advance();
+            })
+        })?;
+
+        if unknown.iter().all(|&file| found[file].is_err()) {
+            return Ok((found, None));
+        }
+        let known = keys.iter().zip(&found).filter_map(|(key, seen)| Some((key, seen.as_ref().ok()?)));
+        let bytes = serde_json::to_vec(&known.collect::<FxHashMap<_, _>>())?;
+        Ok((found, Some(NewCache { file_name, bytes })))
+    }
+}
