@@ -33,9 +33,9 @@ folder.mkdir()
 settings = {"uri": str(table), "layout": arguments.layout, "tile_threshold": 20, "tile_shape": {"N_LEVELS": 32}}
 mirror = {"sync": {"files": "*.nc", "commit_every": 5, "max_removed": 1000}}
 steps = [mirror, {"compact": {"target_fragment_size": "2MiB"}}, {"cleanup": {"older_than": "5s"}}]
-RUN = ["run", write_recipe(scratch / "recipe.yaml", folder, settings, *steps)]
+RUN = ["run", scratch / "recipe.yaml"]
 CLEAN = ["run", write_recipe(scratch / "clean.yaml", folder, settings, {"cleanup": {"older_than": "0s"}})]
-REBUILD = ["run", write_recipe(scratch / "rebuild.yaml", folder, settings, {"sync": {"files": "*.nc"}}), "--rebuild"]
+REBUILD = ["run", scratch / "rebuild.yaml", "--rebuild"]
 COUNTS = "SELECT source_file, count(*) AS n FROM points('TEMP') GROUP BY 1"
 answers = scratch / "answers"
 answers.mkdir()
@@ -48,6 +48,7 @@ ever_loaded, checked_exports = set(), set()
 undamaged = threading.Lock()
 # The only ways in which a command may give up when it meets another.
 FAIR_REFUSALS = ["has been cleaned up", "a cleanup is freeing", "another writer changed", "would lose or revert"]
+UNDO_REFUSALS = [*FAIR_REFUSALS, "the last copy"]
 
 
 def start(*words):
@@ -106,7 +107,31 @@ def fingerprint(path):
     """Of a NetCDF file's stored values."""
     with netCDF4.Dataset(path) as file:
         file.set_auto_maskandscale(False)
-        return hashlib.sha256(b"".join(variable[...].tobytes() for variable in file.variables.values())).digest()
+        own = [variable for name, variable in file.variables.items() if name != "FIXED"]
+        return hashlib.sha256(b"".join(variable[...].tobytes() for variable in own)).digest()
+
+
+def change_fix():
+    """Gives a tenth of the files a fix, and takes it from the others. Applied twice, it would double its amount."""
+    when, amount = f"source.key LIKE '%{rng.randrange(10)}.nc'", rng.randrange(1, 4)
+    fix = {
+        "name": "mark",
+        "why": f"Draw {rng.randrange(2)}",
+        "when": when,
+        "set": {"FIXED": f"coalesce(FIXED, 0) + {amount}"},
+    }
+    write_recipe(RUN[1], folder, settings, *steps, read={"fixes": [fix]})
+    write_recipe(REBUILD[1], folder, settings, {"sync": {"files": "*.nc"}}, read={"fixes": [fix]})
+
+
+def latest_run():
+    runs = [entry["run_id"] for entry in json.loads(call("history", table, "--json")) if entry["action"] == "sync"]
+    return runs[-1] if runs else "none"
+
+
+def release_holds():
+    while holds := json.loads(call("info", table, "--json"))["holds"]:
+        call("undo", table, "--release", holds[0]["run"])
 
 
 def add_file(name):
@@ -123,6 +148,8 @@ def check_exported():
 
 
 def change_files():
+    if rng.random() < 0.3:
+        change_fix()
     for path in rng.sample(passing := sorted(folder.glob("passing*")), len(passing) // 5):
         path.unlink()
     for name in [*rng.sample(sorted(lasting), 5), *(f"passing{rng.randrange(10**9)}.nc" for _ in range(10))]:
@@ -131,6 +158,7 @@ def change_files():
 
 def catch_up():
     """Runs the recipe to its end, and compares the table with the files."""
+    release_holds()
     call(*RUN)
     assert set(contents(newest())) == {path.name for path in folder.iterdir()}
     call("verify", table, "--recipe", RUN[1])
@@ -160,6 +188,8 @@ class Play:
         if kind == "delete":
             doomed = f"__stats__source.key LIKE 'passing{rng.randrange(1, 10)}%'"
             return ["delete", table, "--filter", doomed], lambda _: None
+        if kind == "undo":
+            return ["undo", table, latest_run()], lambda _: None
         if kind == "sql":
             return ["sql", table, COUNTS, "--output", answers / "counts.jsonl"], lambda _: None
         return {"run": RUN, "cleanup": CLEAN, "rebuild": REBUILD, "export": EXPORT}[kind], lambda _: None
@@ -187,14 +217,14 @@ class Play:
             call(*RUN)
         else:
             change_files()
-        if "export" in kinds:
+        if "export" in kinds or "undo" in kinds:
             call(*RUN)
         if "cleanup" in kinds and len(versions()) < 3:
             call(*RUN)
 
     def kill(self):
         kind = rng.choice(
-            ["run"] * 5 + ["cleanup"] * 3 + ["restore", "tag", "delete", "rebuild", "sql"] + ["export"] * 2
+            ["run"] * 5 + ["cleanup"] * 3 + ["restore", "tag", "delete", "rebuild", "sql"] + ["export", "undo"] * 2
         )
         self.prepare([kind])
         command, succeeded = self.draw(kind)
@@ -206,7 +236,7 @@ class Play:
         elif kind in self.seconds and rng.random() < 0.95:
             time.sleep(rng.uniform(0, self.seconds[kind]))
             process.kill()
-        output = finish(process, FAIR_REFUSALS if kind == "rebuild" else ())
+        output = finish(process, {"rebuild": FAIR_REFUSALS, "undo": UNDO_REFUSALS}.get(kind, ()))
         if process.returncode == -9:
             tally.update(["kills", f"kills of {kind}"])
         else:
@@ -215,7 +245,7 @@ class Play:
             succeeded(output)
 
     def race(self):
-        first = rng.choice(["run", "restore", "tag", "delete", "rebuild", "export"])
+        first = rng.choice(["run", "restore", "undo", "tag", "delete", "rebuild", "export"])
         kinds = [first, rng.choice(["run", "cleanup", "cleanup"] + ["export"] * (first == "export"))]
         rng.shuffle(kinds)
         self.prepare(kinds)
@@ -223,7 +253,8 @@ class Play:
         for command, _ in drawn:
             processes.append(start(*command))
             time.sleep(rng.uniform(0, 0.02))
-        may_refuse = [FAIR_REFUSALS if kind in ("restore", "tag", "rebuild", "export") else () for kind in kinds]
+        fair = dict.fromkeys(["restore", "tag", "rebuild", "export"], FAIR_REFUSALS) | {"undo": UNDO_REFUSALS}
+        may_refuse = [fair.get(kind, ()) for kind in kinds]
         outputs = [finish(process, refusals) for process, refusals in zip(processes, may_refuse, strict=True)]
         for kind, (_, succeeded), output in zip(kinds, drawn, outputs, strict=True):
             tally[f"raced {kind}, {'refused' if output is None else 'done'}"] += 1
@@ -283,6 +314,7 @@ def read_until(finished):
 
 for name in sorted(lasting):
     add_file(name)
+change_fix()
 call(*REBUILD)
 with ThreadPoolExecutor() as threads:
     reader = threads.submit(read_until, finished := threading.Event())
