@@ -45,8 +45,7 @@ impl Inspect {
         output::print(|out| {
             if self.json.json {
                 let matched = fixes.iter().filter(|(_, is_matched)| *is_matched);
-                let fixes =
-                    Vec::from_iter(matched.map(|(fix, _)| serde_json::json!({"name": fix.name, "why": fix.why})));
+                let fixes = Vec::from_iter(matched.map(|(fix, _)| fix.shown()));
                 let about = serde_json::json!({
                     "format": format, "key": key, "rank": rank, "rows": rows, "fixes": fixes, "warnings": warnings
                 });

@@ -4,7 +4,7 @@ use std::io::{BufWriter, StdoutLock, Write};
 use std::sync::LazyLock;
 
 use ndkeep::error::{Error, ErrorKind, Result};
-use ndkeep::report::text::printable;
+use ndkeep::report::text::{in_columns, printable};
 use ndkeep_decode::warning::Warning;
 use serde::Serialize;
 use serde_json::json;
@@ -68,15 +68,7 @@ pub fn error(error: &Error) {
 
 /// Lines up columns. The last one is not padded.
 pub fn columns(rows: &[Vec<String>], out: &mut impl Write) -> std::io::Result<()> {
-    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
-    let width = |column: usize| {
-        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0).min(200)
-    };
-    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
-    rows.iter().try_for_each(|row| {
-        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
-        writeln!(out, "{}", cells.join("  ").trim_end())
-    })
+    in_columns(rows).iter().try_for_each(|line| writeln!(out, "{line}"))
 }
 
 pub fn shorten(text: &str, characters: usize) -> String {

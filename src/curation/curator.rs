@@ -154,19 +154,15 @@ impl CuratedFile<'_> {
         if judge.has_expectations() {
             self.summary.add_row(&row, &judge.wanted)?;
         }
-        refuse_if_strict(&self.extraction.warnings, selector).map(|()| row)
+        selector.shaping.refuse_if_strict(&self.extraction.warnings).map(|()| row)
     }
 
     /// Judges the file once all its rows have been read, and gives its warnings.
     pub fn finish(self, source: SourceFacts) -> Result<Vec<Warning>, Failure> {
         let mut warnings = self.extraction.warnings;
         warnings.extend(self.curator.judge.judge(Facts { source, summary: &self.summary })?);
-        refuse_if_strict(&warnings, &self.curator.selector).map(|()| warnings)
+        self.curator.selector.shaping.refuse_if_strict(&warnings).map(|()| warnings)
     }
-}
-
-fn refuse_if_strict(warnings: &[Warning], selector: &Selector) -> Result<(), Failure> {
-    warnings.first().filter(|_| selector.shaping.strict).map_or(Ok(()), |warning| Err(Failure::strict(warning)))
 }
 
 struct InFile<'a, 'b> {

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use indexmap::{IndexMap, IndexSet};
-use ndkeep_decode::dataset::{Attribute, Dataset, Variable, editing, split_offsets};
+use ndkeep_decode::dataset::{Attribute, Dataset, Variable, editing, start_along};
 use ndkeep_decode::encoding::{Change, Rewriter};
 use ndkeep_decode::extract::shaping::Renaming;
 use ndkeep_decode::failure::{Failure, FailureKind};
@@ -276,7 +276,7 @@ impl Slots<'_> {
     fn index(&self, dimension: &str) -> Option<Operand> {
         let mut sizes = self.row.variables.iter().flat_map(|each| each.header.dimensions.iter().zip(&each.shape));
         let (_, &size) = sizes.find(|(name, _)| *name == dimension)?;
-        let start = split_offsets(&self.row.attributes).find(|(name, _)| *name == dimension).map_or(0, |at| at.1);
+        let start = start_along(&self.row.attributes, dimension);
         Some(Operand::index(dimension, start..start + u64::from(size)))
     }
 }

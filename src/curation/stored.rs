@@ -109,10 +109,7 @@ impl<'a> StoredFixer<'a> {
     /// Holds the dataset against the expectations, once all its rows are fixed.
     pub fn finish(&mut self, source: SourceFacts) -> Result<Vec<Warning>, Failure> {
         let warnings = self.judge.judge(Facts { source, summary: &self.summary })?;
-        match warnings.first().filter(|_| self.shaping.strict) {
-            Some(warning) => Err(Failure::strict(warning)),
-            None => Ok(warnings),
-        }
+        self.shaping.refuse_if_strict(&warnings).map(|()| warnings)
     }
 
     fn structure_of(&mut self, row: &Dataset) -> Result<Arc<Structure>, Failure> {

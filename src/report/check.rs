@@ -4,7 +4,7 @@ use ndkeep_decode::dataset::json;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::text::printable;
+use super::text::in_columns;
 use crate::curation::Severity;
 
 const SHOWN_CHARACTERS: usize = 200;
@@ -40,14 +40,6 @@ impl FailedCheck {
 
     /// The rows as lines of plain text, in columns.
     pub(super) fn lines(&self) -> Vec<String> {
-        let rows: Vec<Vec<String>> =
-            self.cells().iter().map(|row| row.iter().map(|cell| printable(cell).into()).collect()).collect();
-        let width = |column: usize| rows.iter().filter_map(|row| Some(row.get(column)?.chars().count())).max();
-        let widths: Vec<usize> = (0..self.columns.len()).filter_map(width).collect();
-        let line = |row: &Vec<String>| {
-            let padded = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}"));
-            padded.collect::<Vec<_>>().join("  ").trim_end().to_string()
-        };
-        rows.iter().map(line).chain(self.rest()).collect()
+        in_columns(&self.cells()).into_iter().chain(self.rest()).collect()
     }
 }

@@ -19,6 +19,20 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(|c| if is_unsafe(c) { c.escape_default().to_string() } else { c.into() }).collect()
 }
 
+/// Each row as a line, with its cells lined up. The last one is not padded.
+pub fn in_columns(rows: &[Vec<String>]) -> Vec<String> {
+    let rows: Vec<Vec<_>> = rows.iter().map(|row| row.iter().map(|cell| printable(cell)).collect()).collect();
+    let width = |column: usize| {
+        rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max().unwrap_or(0).min(200)
+    };
+    let widths: Vec<usize> = (0..rows.first().map_or(0, Vec::len)).map(width).collect();
+    let line = |row: &Vec<Cow<str>>| {
+        let cells: Vec<String> = row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}")).collect();
+        cells.join("  ").trim_end().into()
+    };
+    rows.iter().map(line).collect()
+}
+
 fn list(out: &mut impl Write, shown: usize, lines: impl Iterator<Item = String>) -> io::Result<()> {
     let mut lines = lines.fuse();
     lines.by_ref().take(shown).try_for_each(|line| writeln!(out, "    {}", printable(&line)))?;

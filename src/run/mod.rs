@@ -43,7 +43,7 @@ use crate::log::Phase;
 use crate::recipe::{Recipe, Step, StepKind};
 use crate::report::{FileReport, Outcome, Report, StepResult};
 use crate::runtime::despite_interrupt;
-use crate::table::{Store, Table, Trial};
+use crate::table::{Store, Table};
 use crate::workers::Pool;
 
 /// What a run gives back, however it has ended.
@@ -142,12 +142,11 @@ fn open_table(recipe: &Recipe, options: &Options, report: &mut Report) -> Result
 }
 
 fn preview<'a>(session: &mut Session<'a, '_>, steps: &[&'a Step], depth: PlanDepth, report: &mut Report) -> Result<()> {
-    let Context { recipe, options, .. } = session.context;
-    let trial_on = |table: &Table| (depth == PlanDepth::ReadFiles).then(|| Trial::new(table, &recipe.table.options));
+    let options = session.context.options;
     if options.rebuild {
-        return rebuild::preview(session, depth, trial_on, report);
+        return rebuild::preview(session, depth, report);
     }
-    session.preview_steps(steps, &mut trial_on(session.table), report)?;
+    session.preview_steps(steps, &mut session.start_trial(depth), report)?;
     count_fixes(session, steps, knows_all_fixes(options, depth, report), report)
 }
 

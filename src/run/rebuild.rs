@@ -13,7 +13,7 @@ use crate::recipe::{Step, StepKind};
 use crate::report::{FileReport, Outcome, Report, StepReport};
 use crate::runtime::stage;
 use crate::sources::Digest;
-use crate::table::{Entry, Ledger, Salvage, Source, Table, Trial, Writer};
+use crate::table::{Entry, Ledger, Salvage, Source, Table, Writer};
 
 const NAMED_KEYS: usize = 10;
 
@@ -39,13 +39,8 @@ pub fn rebuild(session: &mut Session, report: &mut Report) -> Result<()> {
     session.execute_steps(&after_swap, report)
 }
 
-/// Says what [`rebuild`] would do. `trial_on` starts the trial of the files, if they are to be read.
-pub fn preview(
-    session: &mut Session,
-    depth: PlanDepth,
-    trial_on: impl Fn(&Table) -> Option<Trial>,
-    report: &mut Report,
-) -> Result<()> {
+/// Says what [`rebuild`] would do.
+pub fn preview(session: &mut Session, depth: PlanDepth, report: &mut Report) -> Result<()> {
     let Context { recipe, options, .. } = session.context;
     let (after_swap, before_swap): (Vec<&Step>, Vec<&Step>) =
         recipe.steps.iter().partition(|step| waits_for_swap(step.kind()));
@@ -57,7 +52,7 @@ pub fn preview(
     for (_, key, entry) in held_datasets(&old.ledger) {
         building.ledger.entries.insert(key.into(), Entry { rows: Vec::new(), ..entry.clone() });
     }
-    let mut trial = trial_on(building.table);
+    let mut trial = building.start_trial(depth);
     building.preview_steps(&before_swap, &mut trial, report)?;
     let lost = losses_if_allowed(&mut building, &old, report)?;
     count_fixes(&mut building, &before_swap, super::knows_all_fixes(options, depth, report), report)?;

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::listing::Sources;
 use super::listing::inventory::KnownDigests;
-use super::options::Options;
+use super::options::{Options, PlanDepth};
 use super::progress::Progress;
 use super::steps::plan_step;
 use crate::error::Result;
@@ -91,6 +91,11 @@ impl<'a, 'b> Session<'a, 'b> {
         self.for_each_step(steps, report, |session, step, report| {
             plan_step(session, step)?.preview(session, trial.as_mut(), report)
         })
+    }
+
+    /// The trial for a plan that reads its files.
+    pub fn start_trial(&self, depth: PlanDepth) -> Option<Trial> {
+        (depth == PlanDepth::ReadFiles).then(|| Trial::new(self.table, &self.context.recipe.table.options))
     }
 
     /// Brings the ledger to the version that `table` is at.

@@ -307,7 +307,7 @@ impl<'a> Loading<'a> {
     pub fn finish(&mut self, session: &mut Session) -> StepReport {
         self.report.warnings.extend(self.splits.warnings(session.table.current.as_ref()));
         self.report.warnings.extend(self.grids.warnings());
-        session.digests.set(self.step, self.digests.clone());
+        session.digests.set(self.step, std::mem::take(&mut self.digests));
         std::mem::replace(&mut self.report, StepReport::new(&self.step.name, self.step.kind()))
     }
 }

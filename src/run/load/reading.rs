@@ -120,10 +120,9 @@ impl Reading<'_, '_> {
 
 /// Adds the warnings of a fit to those of its file. Under `strict`, a warning fails the file instead.
 pub fn accept_fit(fit: FitResult, load: &Load, warnings: &mut Vec<Warning>) -> Result<(), Failure> {
-    for warning in fit? {
-        if load.read.shaping.strict {
-            return Err(Failure::strict(&warning));
-        }
+    let new = fit?;
+    load.read.shaping.refuse_if_strict(&new)?;
+    for warning in new {
         if !warnings.contains(&warning) {
             warnings.push(warning);
         }

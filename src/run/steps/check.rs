@@ -48,7 +48,9 @@ impl<'a> Plan<'a> {
         if let Some(filter) = &self.check.every {
             self.check_every(filter, session)?;
         }
-        let Check { sql: None, fresh: None, gaps: None, .. } = self.check else { return self.check_queries(session) };
+        if self.check.sql.is_some() || self.check.fresh.is_some() || self.check.gaps.is_some() {
+            self.check_queries(session)?;
+        }
         Ok(())
     }
 

@@ -45,8 +45,15 @@ pub struct Reach {
 impl Fixed {
     /// What users see as `source.fixes`: each name and reason, as JSON.
     pub fn shown(&self) -> Option<String> {
-        let shown = |fix: &AppliedFix| serde_json::json!({"name": fix.name, "why": fix.why});
-        (!self.applied.is_empty()).then(|| serde_json::Value::from_iter(self.applied.iter().map(shown)).to_string())
+        let shown = self.applied.iter().map(AppliedFix::shown);
+        (!self.applied.is_empty()).then(|| serde_json::Value::from_iter(shown).to_string())
+    }
+}
+
+impl AppliedFix {
+    /// What users see of it: its name and reason.
+    pub fn shown(&self) -> serde_json::Value {
+        serde_json::json!({"name": self.name, "why": self.why})
     }
 }
 

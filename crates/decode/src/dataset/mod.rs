@@ -141,6 +141,11 @@ pub fn split_offsets(attributes: &Attributes) -> impl Iterator<Item = (&str, u64
     })
 }
 
+/// Where a row starts along a dimension, which is 0 unless its file is split along that.
+pub fn start_along(attributes: &Attributes, dimension: &str) -> u64 {
+    split_offsets(attributes).find(|(name, _)| *name == dimension).map_or(0, |(_, offset)| offset)
+}
+
 /// Replaces the attribute with this name, or adds it at the end.
 pub fn set(attributes: &mut Attributes, name: &str, value: Attribute) {
     match attributes.iter_mut().find(|(known, _)| known == name) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 
 use super::bounds::Extremes;
-use super::{Attributes, Dataset, Header, split_offsets};
+use super::{Attributes, Dataset, Header, start_along};
 
 /// The variables that a summary is to have.
 #[derive(Clone, Default)]
@@ -60,8 +60,6 @@ impl Summary {
         if self.attributes.is_empty() {
             self.attributes.clone_from(&row.attributes);
         }
-        let start_along =
-            |dimension: &str| split_offsets(&row.attributes).find(|(name, _)| *name == dimension).map_or(0, |at| at.1);
         for (name, with_extremes) in wanted.iter() {
             let Some(variable) = row.variable(name) else { continue };
             let position = self.variables.iter().position(|known| known.header.name == name).unwrap_or_else(|| {
@@ -71,7 +69,7 @@ impl Summary {
             });
             let summary = &mut self.variables[position];
             for (axis, dimension) in variable.header.dimensions.iter().enumerate() {
-                let end = start_along(dimension) + u64::from(variable.shape[axis]);
+                let end = start_along(&row.attributes, dimension) + u64::from(variable.shape[axis]);
                 summary.shape[axis] = summary.shape[axis].max(end);
             }
             if with_extremes {

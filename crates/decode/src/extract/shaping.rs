@@ -48,6 +48,16 @@ impl Default for Shaping {
     }
 }
 
+impl Shaping {
+    /// Under `strict`, fails a file with the first of its warnings.
+    pub fn refuse_if_strict(&self, warnings: &[Warning]) -> Result<(), Failure> {
+        match warnings.first() {
+            Some(warning) if self.strict => Err(Failure::strict(warning)),
+            _ => Ok(()),
+        }
+    }
+}
+
 /// Names or globs. A name also stands for everything in the group or compound of that name.
 #[derive(Clone)]
 struct Names {
