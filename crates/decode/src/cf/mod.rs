@@ -82,6 +82,15 @@ pub enum Decoder {
 
 /// Plans every variable of a file, in the order of the description.
 pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
+    plan_chosen(description, options, |_| true)
+}
+
+/// The same for the variables at some indices. The others have a say only in dimensions and bounds.
+pub fn plan_chosen(
+    description: &mut Description,
+    options: &Options,
+    is_chosen: impl Fn(usize) -> bool,
+) -> Vec<Planned> {
     let mut variables = std::mem::take(&mut description.variables);
     let stored_shapes: Vec<Vec<u64>> = variables.iter().map(|v| v.dimensions.iter().map(|d| d.1).collect()).collect();
     let widths = dimensions::join_characters(&mut variables);
@@ -111,7 +120,10 @@ pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
         let StoredVariable { name, kind, dimensions, attributes, .. } = variable;
         Planned { name, kind, dimensions, attributes, stored_shape, warnings, decoder }
     };
-    variables.into_iter().zip(stored_shapes).zip(widths).map(plan).collect()
+    let mut planned = Vec::with_capacity(variables.len());
+    let all = variables.into_iter().zip(stored_shapes).zip(widths).enumerate();
+    planned.extend(all.filter(|(index, _)| is_chosen(*index)).map(|(_, parts)| plan(parts)));
+    planned
 }
 
 impl Planned {

@@ -20,6 +20,10 @@ impl Extremes {
     /// An array of the least and the greatest value, or of two nulls. There must have been a piece.
     pub fn finish(self) -> Result<ArrayRef, ArrowError> {
         let candidates = arrow::compute::concat(&self.0.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+        // The bounds of a single piece are the answer already.
+        if candidates.len() == 2 {
+            return Ok(candidates);
+        }
         let [least, greatest] = bounds(&candidates, &[0, candidates.len() as i32])?;
         arrow::compute::concat(&[&least, &greatest])
     }

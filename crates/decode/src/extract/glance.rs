@@ -2,6 +2,7 @@
 //!
 //! It refuses nothing that a fix could mend, such as a missing variable or too large a row.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
@@ -42,10 +43,10 @@ impl Glance<'_, '_> {
             Some((stored.position(|variable| self.selector.name_of(&variable.name) == Some(name))?, with_extremes))
         };
         let found: Vec<(usize, bool)> = wanted.iter().filter_map(find_kept).collect();
-        let mut all = self.plan(&found.iter().map(|(index, _)| *index).collect::<Vec<_>>());
+        let mut plans = self.plan(found.iter().map(|(index, _)| *index).collect());
         let mut variables = Vec::new();
         for (index, with_extremes) in found {
-            let planned = &mut all[index];
+            let planned = plans.get_mut(&index).expect("just planned");
             let extremes = with_extremes.then(|| self.extremes(index, planned)).transpose()?;
             self.selector.rename_variable(planned);
             let mut attributes = std::mem::take(&mut planned.attributes);
@@ -66,22 +67,21 @@ impl Glance<'_, '_> {
             stored.iter().position(renamed).or_else(|| stored.iter().position(|variable| variable.name == *name))
         };
         let indices: Vec<Option<usize>> = names.iter().map(index_of).collect();
-        let all = self.plan(&indices.iter().flatten().copied().collect::<Vec<_>>());
+        let plans = self.plan(indices.iter().flatten().copied().collect());
         let first_value = |index: Option<usize>| {
-            let Some(index) = index.filter(|&index| all[index].dimensions.iter().all(|(_, size)| *size > 0)) else {
+            let Some(index) = index.filter(|index| plans[index].dimensions.iter().all(|(_, size)| *size > 0)) else {
                 return Ok(None);
             };
-            let rank = all[index].dimensions.len();
-            self.read(index, &all[index], &vec![0; rank], &vec![1; rank]).map(Some)
+            let rank = plans[&index].dimensions.len();
+            self.read(index, &plans[&index], &vec![0; rank], &vec![1; rank]).map(Some)
         };
         indices.into_iter().map(first_value).collect()
     }
 
-    /// Plans the variables at these indices. The others have a say only in dimensions and bounds, and copying all
-    /// their attributes would take as long as reading a small file.
-    fn plan(&self, indices: &[usize]) -> Vec<Planned> {
+    /// Plans the variables at these indices. Copying the others' attributes would take as long as reading a small file.
+    fn plan(&self, indices: BTreeSet<usize>) -> BTreeMap<usize, Planned> {
         if indices.is_empty() {
-            return Vec::new();
+            return BTreeMap::new();
         }
         let copy = |(index, variable): (usize, &StoredVariable)| {
             let has_bounds = ["bounds", "climatology"].iter().any(|name| find(&variable.attributes, name).is_some());
@@ -92,7 +92,9 @@ impl Glance<'_, '_> {
             StoredVariable { name, dimensions, attributes: Vec::new(), attribute_types: Vec::new(), ..*variable }
         };
         let variables = self.description.variables.iter().enumerate().map(copy).collect();
-        cf::plan(&mut Description { variables, ..Description::default() }, &self.selector.shaping.decode)
+        let mut description = Description { variables, ..Description::default() };
+        let planned = cf::plan_chosen(&mut description, &self.selector.shaping.decode, |at| indices.contains(&at));
+        indices.into_iter().zip(planned).collect()
     }
 
     fn extremes(&mut self, index: usize, planned: &Planned) -> Result<ArrayRef, Failure> {
