@@ -29,6 +29,21 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
     RUNTIME.block_on(Box::pin(future))
 }
 
+/// As [`block_on`], for a wait that may be long, and can be given up at any point.
+pub fn block_on_interruptibly<F: Future>(future: F) -> Result<F::Output> {
+    let interruption = async {
+        loop {
+            if let Err(error) = check_interrupt() {
+                return error;
+            }
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    };
+    block_on(async {
+        tokio::select! { biased; output = future => Ok(output), error = interruption => Err(error) }
+    })
+}
+
 /// Asks the work to stop at its next [`check_interrupt`].
 pub fn interrupt() {
     INTERRUPTED.store(true, Ordering::Relaxed);

@@ -8,6 +8,7 @@ use ndkeep::error::{Error, Result};
 use ndkeep::report::text::printable;
 use ndkeep::run::survey::Survey;
 use ndkeep::sources::{Archive, Root};
+use ndkeep::storage::Medium;
 use ndkeep::workers::Pool;
 use serde_json::json;
 
@@ -15,7 +16,7 @@ use super::output;
 
 #[derive(Args)]
 pub struct Init {
-    /// The folder with the files
+    /// The folder with the files: a path or a URI
     folder: String,
     /// Where to write the recipe; - prints it
     #[arg(long, short, value_name = "FILE", default_value = "recipe.yaml")]
@@ -36,11 +37,16 @@ impl Init {
             return Err(Error::usage(format!("{} exists already", self.output.display()))
                 .hint("name another file with --output"));
         }
+        // A browser shows a THREDDS folder by its catalog.
+        let catalogs = ["/catalog.html", "/catalog.xml"];
+        let folder = catalogs.iter().find_map(|name| self.folder.strip_suffix(name)).unwrap_or(&self.folder);
         let archive =
-            Archive::new(Root::new(&ndkeep::recipe::location(&self.folder, &here)?), super::default_storage_options()?);
+            Archive::new(Root::new(&ndkeep::recipe::location(folder, &here)?), super::default_storage_options()?);
         let survey = Survey::of(&archive, &mut Pool::new(ndkeep::runtime::cores(), plugin_folders))?;
         let home = Root::new(&here.resolve(&self.output.parent().unwrap_or(Path::new("")).to_string_lossy()));
         let root = if archive.root.as_str() == home.as_str() { "." } else { home.relative(archive.root.as_str()) };
+        // A root has nothing escaped, and a recipe must have its URL.
+        let root = if archive.root.medium() == Medium::Web { folder } else { root };
         let recipe = render(&survey, root);
         if prints {
             return output::print(|out| Ok(out.write_all(recipe.as_bytes())?));

@@ -19,7 +19,7 @@ use super::{JsonFlag, Vars};
 
 #[derive(Args)]
 pub struct Inspect {
-    /// A file or a Zarr store
+    /// A file or a Zarr store: a path or a URI
     file: String,
     /// Apply the `read` options of the step of this recipe that takes the file, or else of its first
     #[arg(long, value_name = "FILE")]
@@ -38,10 +38,11 @@ impl Inspect {
             Some(recipe) => Archive::new(recipe.root.clone(), recipe.source_options.clone()),
             None => Archive::new(here.clone(), super::default_storage_options()?),
         };
-        let location = ndkeep::recipe::location(&self.file, &here)?;
+        let named = ndkeep::recipe::named_file(&self.file, &here)?;
+        let shown = if named.has_query() { named.location.clone() } else { self.file };
         let mut pool = Pool::new(1, plugin_folders);
         let Inspection { format, key, rank, rows, first_row, fixes, warnings } =
-            Inspection::of(location, &self.file, &archive, recipe.as_ref(), &mut pool)?;
+            Inspection::of(named, &shown, &archive, recipe.as_ref(), &mut pool)?;
         output::print(|out| {
             if self.json.json {
                 let matched = fixes.iter().filter(|(_, is_matched)| *is_matched);
@@ -52,7 +53,7 @@ impl Inspect {
                 return Ok(json::write_line_with(about.as_object().into_iter().flatten(), &first_row, out)?);
             }
             let split = if rows > 1 { format!(", the first of {rows} rows") } else { String::new() };
-            let heading = format!("{}: {format}, key {key}, rank {rank}{split}", self.file);
+            let heading = format!("{shown}: {format}, key {key}, rank {rank}{split}");
             writeln!(out, "{}\n", printable(&heading))?;
             write_dataset(&first_row, out)?;
             write_fixes(&fixes, out)?;

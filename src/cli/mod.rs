@@ -158,12 +158,26 @@ fn working_folder() -> Result<Root> {
 /// Options come through the environment, where other users cannot list them.
 fn storage_options(variable: &str) -> Result<Option<StorageOptions>> {
     let Ok(text) = std::env::var(variable) else { return Ok(None) };
-    let options: StorageOptions = serde_json::from_str(&text).map_err(|_| {
+    let options = parse_storage_options(&text).map_err(|_| {
         Error::usage(format!("{variable} is not a JSON object of texts"))
             .hint(r#"write it like {"region": "eu-west-1"}"#)
     })?;
     ndkeep_decode::secrets::register(&options);
     Ok(Some(options))
+}
+
+fn parse_storage_options(json: &str) -> serde_json::Result<StorageOptions> {
+    #[derive(serde::Deserialize)]
+    struct Given {
+        #[serde(default)]
+        headers: StorageOptions,
+        #[serde(flatten)]
+        others: StorageOptions,
+    }
+    let Given { headers, mut others } = serde_json::from_str(json)?;
+    let as_option = |(name, value)| (format!("{}{name}", ndkeep_decode::secrets::HEADER_PREFIX), value);
+    others.extend(headers.into_iter().map(as_option));
+    Ok(others)
 }
 
 fn default_storage_options() -> Result<StorageOptions> {

@@ -106,7 +106,7 @@ impl Facts<'_> {
             "path" => text(path),
             "digest" => text(&String::from(digest)),
             "rank" => Arc::new(Int64Array::from(vec![rank])),
-            "size" => Arc::new(UInt64Array::from(vec![fingerprint.size])),
+            "size" => Arc::new(UInt64Array::from(vec![fingerprint.bytes()])),
             "modified" => Arc::new(TimestampNanosecondArray::from(vec![fingerprint.modified])),
             "etag" => Arc::new(StringArray::from(vec![fingerprint.etag.as_deref()])),
             _ => Arc::new(NullArray::new(1)),

@@ -65,7 +65,7 @@ impl<'a> Guard<'a> {
         let has_content = |source: &&Source| {
             let path = Path::new(resolved);
             let is_candidate =
-                path.metadata().is_ok_and(|found| found.is_dir() || found.len() == source.fingerprint.size);
+                path.metadata().is_ok_and(|found| found.is_dir() || found.len() == source.fingerprint.bytes());
             is_candidate && Digest::of(path, path.is_dir(), &mut || Ok(())).is_ok_and(|digest| digest == source.digest)
         };
         let namesakes = self.sources.get(name_of(resolved)).map_or(&[][..], Vec::as_slice);

@@ -13,9 +13,9 @@ use ndkeep_encode::{Blueprint, Draft, Extent, Survey, damaged};
 use rustc_hash::FxHashMap;
 
 use super::Format;
-use super::folder::Drafts;
 use crate::error::{Error, ErrorKind, Result};
 use crate::runtime::{STACK_BYTES, check_interrupt, stage};
+use crate::storage::Drafts;
 use crate::table::{Address, Detail, Scan, Source, StoredFile};
 
 const HISTORY: &str = "history";

@@ -41,7 +41,7 @@ pub fn unknown_key(name: &str, place: &str, known: &[Key]) -> Error {
     let home = homes.iter().find(|(_, keys)| keys.iter().any(|key| key.0 == name));
     Error::usage(format!("unknown key `{name}` in {place}")).hint(match (home, nearest(name, names())) {
         _ if name == "files_from" && place == "`sync`" => {
-            "`sync` needs `files`, whose patterns say which datasets it may remove".into()
+            "`sync` needs `files` or `index`, which say what datasets it may remove".into()
         }
         (Some((home, _)), _) => format!("it belongs under {home}"),
         (None, Some(near)) => format!("did you mean `{near}`?"),

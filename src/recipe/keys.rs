@@ -45,7 +45,7 @@ pub const RECIPE: &[Key] = &[
     Key("version", Integer, "The version of the recipe language: 1."),
     Key("vars", Open, "Values for templates. --var NAME=VALUE overrides them."),
     Key("root", Text, "The folder or URI that source paths start from. Default: the recipe's folder."),
-    Key("storage_options", Open, "Settings and credentials for sources in an object store. Default: the table's."),
+    Key("storage_options", Open, "Settings and credentials for remote sources. Default: the table's."),
     Key("table", Keys(TABLE), "The table that the recipe keeps."),
     Key("read", Keys(READ), "How a file becomes a dataset."),
     Key("steps", Steps, "What to do, in order."),
@@ -120,10 +120,21 @@ const COMMIT_EVERY: Key = Key("commit_every", Integer, "Files per commit. Defaul
 const ERRORS: Key = Key("on_error", Choice(ON_ERROR), "Whether a failed file ends the run. Default: skip.");
 const ALLOWED: Key = Key("allowed_failures", Quantity, "A count or percentage that still exits 0. Default: 0.");
 const OWN_READ: Key = Key("read", Keys(READ), "Overrides the recipe's read, key by key.");
-const FILES_FROM: Key = Key("files_from", Text, "A text file with one path a line.");
+const FILES_FROM: Key = Key("files_from", Text, "A text file with one path or URL a line.");
+const OWN_INDEX: Key = Key("index", Keys(INDEX), "A CSV file with a row for each file. `files` then narrows it.");
 const MAX_REMOVED: Key = Key("max_removed", Quantity, "A count or percentage. Default: 10%, from 10 to 1000.");
-const LOAD: &[Key] = &[NAME, FILES, FILES_FROM, EXCLUDE, OPTIONAL, MIN_AGE, COMMIT_EVERY, ERRORS, ALLOWED, OWN_READ];
-const SYNC: &[Key] = &[NAME, FILES, EXCLUDE, OPTIONAL, MIN_AGE, COMMIT_EVERY, ERRORS, ALLOWED, MAX_REMOVED, OWN_READ];
+const LOAD: &[Key] =
+    &[NAME, FILES, FILES_FROM, OWN_INDEX, EXCLUDE, OPTIONAL, MIN_AGE, COMMIT_EVERY, ERRORS, ALLOWED, OWN_READ];
+const SYNC: &[Key] =
+    &[NAME, FILES, OWN_INDEX, EXCLUDE, OPTIONAL, MIN_AGE, COMMIT_EVERY, ERRORS, ALLOWED, MAX_REMOVED, OWN_READ];
+
+/// The keys under a step's `index`.
+pub const INDEX: &[Key] = &[
+    Key("uri", Text, "The CSV file, perhaps gzipped: a path from the recipe's folder, or a URI."),
+    Key("path", Text, "The column of paths, which start at `root`."),
+    Key("version", Text, "A column that changes when the file does."),
+    Key("where", Text, "Which rows count: SQL on the columns. Default: all."),
+];
 
 const COMPACT: &[Key] = &[
     NAME,

@@ -7,6 +7,7 @@ mod export;
 mod fields;
 mod filters;
 mod keys;
+mod places;
 pub mod quantities;
 mod read;
 mod steps;
@@ -20,8 +21,9 @@ use std::path::Path;
 pub use check::{Check, Series};
 pub use content::{Content, Question};
 pub use export::{Export, Exported};
-use fields::{Fields, any_text, choice, some_text, wrong_shape};
+use fields::{Fields, choice, wrong_shape};
 pub use keys::json_schema;
+pub use places::{location, named_file, table_location};
 pub use read::Read;
 pub use steps::{Action, Load, Policy, Step, StepKind, Tag};
 use templates::Templates;
@@ -104,8 +106,7 @@ impl Recipe {
         let table =
             top.map("table", Some(keys::TABLE))?.ok_or_else(|| top.missing("table", "{uri: collection.lance}"))?;
         let table = table_settings(&table, folder)?;
-        let source_options = top.pairs("storage_options", any_text)?.unwrap_or_else(|| table.storage_options.clone());
-        ndkeep_decode::secrets::register(table.storage_options.iter().chain(&source_options));
+        let source_options = places::storage_options(&top)?.unwrap_or_else(|| table.storage_options.clone());
         let read = &Read::default().overridden(&top)?;
         let storage_options = if is_uri(&table.uri) { &table.storage_options } else { &source_options };
         let around = steps::Surroundings { recipe: &top, folder, root: &root, read, storage_options };
@@ -138,38 +139,6 @@ fn clock() -> Result<chrono::DateTime<chrono::Utc>> {
     })
 }
 
-/// Turns a path or URI as a user wrote it into an absolute one, starting from `folder`.
-pub fn location(text: &str, folder: &Root) -> Result<String> {
-    if is_uri(text)
-        && text.split('/').nth(2).is_some_and(|authority| authority.contains(':') && authority.contains('@'))
-    {
-        return Err(
-            Error::usage("a URI must not hold credentials").hint("put them in `storage_options` or the environment")
-        );
-    }
-    if text.starts_with("~/") {
-        return Err(Error::usage("only a shell expands ~").hint("write {{ env.HOME }}"));
-    }
-    Ok(folder.resolve(&some_text(text)?))
-}
-
-/// As [`location`], for a table. Its URI is parsed as a URL, which would silently drop a part of some.
-pub fn table_location(text: &str, folder: &Root) -> Result<String> {
-    let location = location(text, folder)?;
-    if !is_uri(&location) {
-        return Ok(location);
-    }
-    if let Some(end) = location.find(['#', '?']) {
-        let message =
-            format!("a table's URI ends at `{}`, so this one would mean {}", &location[end..=end], &location[..end]);
-        return Err(Error::usage(message).hint("write %23 for # and %3F for ?, or name that shorter place"));
-    }
-    if location.contains(char::is_control) || location.ends_with(' ') {
-        return Err(Error::usage("a table's URI cannot hold a control character, or end in a blank").hint("remove it"));
-    }
-    Ok(location)
-}
-
 fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
     let mut options = TableOptions::default();
     fields.update("max_fields", &mut options.max_fields, |text| Ok(quantities::positive(text)? as usize))?;
@@ -191,7 +160,7 @@ fn table_settings(fields: &Fields, folder: &Root) -> Located<TableSettings> {
             .ok_or_else(|| fields.missing("uri", "collection.lance"))?,
         create: fields.get("create", quantities::switch)?.unwrap_or(true),
         options,
-        storage_options: fields.pairs("storage_options", any_text)?.unwrap_or_default(),
+        storage_options: places::storage_options(fields)?.unwrap_or_default(),
     })
 }
 

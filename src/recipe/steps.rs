@@ -8,11 +8,12 @@ use super::check::Check;
 use super::export::Export;
 use super::fields::{Fields, choice, some_text, unknown_key, wrong_shape};
 use super::keys::{self, Shape};
+use super::places;
 use super::quantities::{self, Allowance};
 use super::read::Read;
 use super::yaml::{Located, Node, Value};
 use crate::error::Error;
-use crate::sources::{Archive, Pattern, Root};
+use crate::sources::{Archive, Index, Named, Pattern, Root};
 use crate::storage::StorageOptions;
 use crate::table::{CleanupOptions, CompactOptions};
 
@@ -88,7 +89,9 @@ pub enum Policy {
 pub struct Load {
     pub policy: Policy,
     pub files: Vec<Pattern>,
-    pub files_from: Option<String>,
+    pub files_from: Option<Named>,
+    /// With an index, `files` only narrows it.
+    pub index: Option<Index>,
     pub exclude: Vec<Pattern>,
     pub optional: bool,
     pub min_age: Duration,
@@ -112,7 +115,11 @@ impl Load {
     /// Whether this step would take a file at a stored path.
     pub fn covers(&self, path: &str, archive: &Archive) -> bool {
         let location = archive.root.resolve(path);
-        self.files.iter().any(|pattern| pattern.covers(&location)) && !self.excludes(path, archive)
+        let is_within = match &self.index {
+            Some(index) => index.covers(&location, &archive.root),
+            None => self.files.iter().any(|pattern| pattern.covers(&location)),
+        };
+        is_within && !self.excludes(path, archive)
     }
 
     /// Whether this step would remove the row of a file at a stored path, once that file is gone.
@@ -202,10 +209,12 @@ impl Step {
 }
 
 fn load(policy: Policy, fields: &Fields, around: &Surroundings) -> Located<Action> {
+    let files = fields.list("files", |text| Pattern::new(text, around.root))?.unwrap_or_default();
     let load = Load {
         policy,
-        files: fields.list("files", |text| Pattern::new(text, around.root))?.unwrap_or_default(),
-        files_from: fields.get("files_from", |path| Ok(around.folder.resolve(&some_text(path)?)))?,
+        index: places::index(fields, &files, around.folder)?,
+        files,
+        files_from: fields.get("files_from", |path| Named::typed(&some_text(path)?, around.folder))?,
         exclude: fields.list("exclude", |text| Pattern::exclusion(text, around.root))?.unwrap_or_default(),
         optional: fields.get("optional", quantities::switch)?.unwrap_or(false),
         min_age: fields.get("min_age", quantities::duration)?.unwrap_or_default(),
@@ -215,7 +224,7 @@ fn load(policy: Policy, fields: &Fields, around: &Surroundings) -> Located<Actio
         max_removed: fields.get("max_removed", Allowance::parse)?,
         read: around.read.clone().overridden(fields)?,
     };
-    if load.files.is_empty() && load.files_from.is_none() {
+    if load.files.is_empty() && load.files_from.is_none() && load.index.is_none() {
         return Err(fields.missing("files", "\"incoming/*.nc\""));
     }
     Ok(Action::Load(Box::new(load)))

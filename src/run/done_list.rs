@@ -14,11 +14,13 @@ use crate::error::Result;
 use crate::log::Phase;
 use crate::recipe::StepKind;
 use crate::sources::Archive;
+use crate::storage::Medium;
 use crate::table::{Entry, Ledger, Source};
 
 /// Why a file whose content was stored must stay.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Reason {
+    OnTheWeb,
     Mirrored,
     HasRival,
     Incomplete,
@@ -29,6 +31,7 @@ enum Reason {
 impl Reason {
     fn text(self) -> &'static str {
         match self {
+            Self::OnTheWeb => "they are on a web server",
             Self::Mirrored => "a `sync` step would remove their rows",
             Self::HasRival => "another listed file would take their place",
             Self::Incomplete => "their rows lack something that they hold",
@@ -121,7 +124,9 @@ fn reason_to_keep(pair: &Pair, stored: &Source, context: &Context, digests: &Kno
     let stands_in = || !sources.inventory.has_path(&stored.path);
     // This asks the file system, so it comes last.
     let is_linked = || sources.archive.is_same_file(&stored.path, path);
-    if is_mirrored(path) || is_mirrored(&stored.path) && (stands_in() || is_linked()) {
+    if sources.archive.root.medium_of(path) == Medium::Web {
+        Some(Reason::OnTheWeb)
+    } else if is_mirrored(path) || is_mirrored(&stored.path) && (stands_in() || is_linked()) {
         Some(Reason::Mirrored)
     } else if stored.is_complete == Some(false) {
         Some(Reason::Incomplete)

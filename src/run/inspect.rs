@@ -7,7 +7,7 @@ use ndkeep_decode::warning::Warning;
 
 use crate::error::{Error, Result};
 use crate::recipe::{Load, Read, Recipe};
-use crate::sources::{Archive, Search, SourceFile};
+use crate::sources::{Archive, Named, Search, SourceFile};
 use crate::table::AppliedFix;
 use crate::workers::{Ending, Event, Pool, Subject};
 
@@ -26,17 +26,17 @@ pub struct Inspection {
 }
 
 impl Inspection {
-    /// Reads the file at an absolute path or URI. Errors call it `shown_name`.
+    /// Reads a file. Errors call it `shown_name`.
     ///
     /// With a recipe, it gets the `read` options of the step that takes it, or else those of the first.
     pub fn of(
-        location: String,
+        named: Named,
         shown_name: &str,
         archive: &Archive,
         recipe: Option<&Recipe>,
         pool: &mut Pool,
     ) -> Result<Self> {
-        let file = archive.list(&Search { paths: &[location], ..Search::default() })?.files.remove(0);
+        let file = archive.list(&Search { named: &[named], ..Search::default() })?.files.remove(0);
         // Without a recipe, a file that only a table of tiles would take is still shown.
         let tiles = Tiling::default();
         let tiling = recipe.map_or(Some(&tiles), |recipe| recipe.table.options.tiling_for(None));

@@ -10,13 +10,15 @@ use ndkeep_decode::tiles::Tiling;
 use super::load::is_large_grid;
 use crate::error::{Error, Result};
 use crate::recipe::Read;
-use crate::sources::{Archive, Pattern, Search, SourceFile};
+use crate::sources::{Archive, Fingerprint, Pattern, Search, SourceFile};
 use crate::table::{TableOptions, Trial};
 use crate::workers::{Ending, Event, Pool, Subject};
 
 /// The most that is read for each extension.
 const SAMPLE_FILES: usize = 200;
 const SAMPLE_BYTES: u64 = 1 << 30;
+/// Where a listing does not tell the sizes, as on the web.
+const UNMEASURED_SAMPLE_FILES: usize = 10;
 const EVERYTHING: &str = "**/*";
 
 /// What a first recipe for a folder has to say.
@@ -139,11 +141,13 @@ fn extension_glob(file: &SourceFile) -> String {
 
 /// The largest file, and others at even distances for as long as they fit the limits.
 fn sample<'a>(files: &[&'a SourceFile]) -> Vec<&'a SourceFile> {
-    let size_of = |file: &SourceFile| file.fingerprint.as_ref().map_or(0, |fingerprint| fingerprint.size);
+    let size_of = |file: &SourceFile| file.fingerprint.as_ref().map_or(0, Fingerprint::bytes);
+    let is_unmeasured = |file: &&SourceFile| file.fingerprint.as_ref().is_ok_and(|listed| listed.size.is_none());
+    let most = if files.iter().any(is_unmeasured) { UNMEASURED_SAMPLE_FILES } else { SAMPLE_FILES };
     let largest = files.iter().copied().max_by_key(|file| size_of(file));
     let mut sample = Vec::from_iter(largest);
     let mut room = SAMPLE_BYTES;
-    for file in files.iter().step_by(files.len().div_ceil(SAMPLE_FILES)) {
+    for file in files.iter().step_by(files.len().div_ceil(most)) {
         if size_of(file) <= room {
             room -= size_of(file);
             sample.push(file);

@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::error::{Error, Result};
 use crate::recipe::Read;
 use crate::report::Report;
-use crate::sources::{Archive, Root, Search, SourceFile};
+use crate::sources::{Archive, Named, Root, Search, SourceFile};
 use crate::storage::StorageOptions;
 use crate::table::{PastRun, Source, Table, Undoing};
 use crate::workers::{Ending, Pool};
@@ -27,7 +27,7 @@ pub struct Undone {
     pub warnings: Vec<Warning>,
 }
 
-/// Undoes the run whose id starts like this. Files in an object store are looked for with `source_options`.
+/// Undoes the run whose id starts like this. Remote files are looked for with `source_options`.
 pub fn undo(
     table: &mut Table,
     id: &str,
@@ -86,24 +86,25 @@ fn without_file<'a>(
     undoing: &Undoing,
     pool: &mut Pool,
 ) -> Result<Vec<&'a str>> {
-    let paths: Vec<String> = datasets.iter().map(|(_, source)| source.path.to_string()).collect();
+    let named: Vec<Named> = datasets.iter().map(|(_, source)| Named::stored(&source.path, &archive.root)).collect();
     // Without credentials for their bucket, nothing shows that the files are there.
-    let listed = archive.list(&Search { paths: &paths, ..Search::default() }).unwrap_or_default().files;
+    let listed = archive.list(&Search { named: &named, ..Search::default() }).unwrap_or_default().files;
+    let is_put_back = |key: &str| undoing.put_back.binary_search_by(|other| (**other).cmp(key)).is_ok();
     let mut keys = Vec::new();
     let mut touched: Vec<(&str, &Source, &SourceFile)> = Vec::new();
     for &(key, source) in datasets {
         let file = listed.binary_search_by(|file| file.path.cmp(&source.path)).ok().map(|at| &listed[at]);
-        let is_put_back = undoing.put_back.binary_search_by(|other| (**other).cmp(key)).is_ok();
         match file.and_then(|file| Some((file, file.fingerprint.as_ref().ok()?))) {
             None => keys.push(key),
-            Some((_, now)) if is_put_back || now.matches(&source.fingerprint) => {}
+            // Only a download shows that a file on the web is there.
+            Some((_, now)) if is_put_back(key) && now.size.is_some() || now.matches(&source.fingerprint) => {}
             Some((file, _)) => touched.push((key, source, file)),
         }
     }
     let files: Vec<&SourceFile> = touched.iter().map(|(.., file)| *file).collect();
     pool.digest_files(archive, &files, &Read::default(), |job, ending| {
         let (key, source, _) = touched[job];
-        if !matches!(ending, Ending::Done { digest, .. } if digest == source.digest) {
+        if !matches!(ending, Ending::Done { digest, .. } if digest == source.digest || is_put_back(key)) {
             keys.push(key);
         }
     })?;

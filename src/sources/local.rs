@@ -9,15 +9,35 @@ use std::path::{Path, PathBuf};
 
 use ndkeep_decode::warning::{Warning, WarningKind};
 
+use super::named::is_store_name;
 use super::pattern::Part;
-use super::{Fingerprint, Listing, Pattern, Presence, Root, Search, SourceFile};
+use super::site::Site;
+use super::{Fingerprint, Listing, Named, Pattern, Presence, Root, Search, SourceFile};
 use crate::error::{Error, Result};
 
 /// A folder with one of these files is a Zarr store.
 pub const STORE_MARKS: [&str; 4] = ["zarr.json", ".zgroup", ".zarray", ".zmetadata"];
 
+/// The file systems of this machine.
+pub struct Disk;
+
+impl Site for Disk {
+    fn list(&self, pattern: &Pattern, search: &Search, root: &Root, listing: &mut Listing) -> Result<()> {
+        list(pattern, search, root, listing)
+    }
+
+    /// A look costs so little here that a version in an index is not needed.
+    fn describe(&self, named: &[&Named], root: &Root) -> Result<Vec<SourceFile>> {
+        Ok(named.iter().map(|file| describe(file.location.clone().into(), root)).collect())
+    }
+
+    fn presence(&self, location: &str, _: &Root) -> Presence {
+        presence(location.as_ref())
+    }
+}
+
 /// Adds the files that a pattern matches to a listing, with warnings about near misses.
-pub fn list(pattern: &Pattern, search: &Search, root: &Root, listing: &mut Listing) -> Result<()> {
+fn list(pattern: &Pattern, search: &Search, root: &Root, listing: &mut Listing) -> Result<()> {
     let folder = Path::new(&pattern.folder);
     if fs::metadata(folder).is_err_and(|error| error.kind() == ErrorKind::NotFound) {
         return if search.optional { Ok(()) } else { Err(missing_folder(&pattern.folder)) };
@@ -41,7 +61,7 @@ pub fn missing_folder(folder: &str) -> Error {
 }
 
 /// Bytes that are not UTF-8 are written as `\xNN`, so that different names stay different.
-fn printable(name: &OsStr) -> String {
+pub fn printable(name: &OsStr) -> String {
     let chunk = |chunk: std::str::Utf8Chunk| format!("{}{}", chunk.valid(), chunk.invalid().escape_ascii());
     name.to_str().map_or_else(|| name.as_bytes().utf8_chunks().map(chunk).collect(), String::from)
 }
@@ -49,16 +69,14 @@ fn printable(name: &OsStr) -> String {
 /// Looks at one path. What keeps it from that becomes the file's failure.
 pub fn describe(path: PathBuf, root: &Root) -> SourceFile {
     let found = Fingerprint::of(&path);
-    SourceFile {
-        path: root.relative(&printable(path.as_os_str())).into(),
-        is_folder: matches!(found, Ok((_, true))),
-        fingerprint: found.map(|(fingerprint, _)| fingerprint).map_err(|error| Box::new(error.into())),
-        raw_path: path.to_str().is_none().then(|| Box::new(path.into())),
-    }
+    let is_folder = matches!(found, Ok((_, true)));
+    let fingerprint = found.map(|(fingerprint, _)| fingerprint).map_err(Into::into);
+    let file = SourceFile::new(root.relative(&printable(path.as_os_str())), is_folder, fingerprint);
+    file.at(path.to_str().is_none().then_some(path))
 }
 
 /// A file is gone when a folder above it can be looked at and lacks the next name on the way down.
-pub fn presence(path: &Path) -> Presence {
+fn presence(path: &Path) -> Presence {
     for (height, place) in path.ancestors().enumerate() {
         match fs::symlink_metadata(place) {
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {}
@@ -130,7 +148,7 @@ impl Walk<'_> {
                 self.other_case.push(printable(path.as_os_str()));
             } else if is_folder && (accepted || descends) {
                 // A folder named like a store may be one that is still being written.
-                if is_store(&path) || accepted && rest.is_empty() && name.to_lowercase().ends_with(".zarr") {
+                if is_store(&path) || accepted && rest.is_empty() && is_store_name(&name) {
                     self.listing.files.extend((accepted && rest.is_empty()).then(|| describe(path, self.root)));
                     continue;
                 }

@@ -1,46 +1,64 @@
-//! Listing source files, and telling whether they have changed.
+//! Listing source files, telling whether they have changed, and fetching those that are not on a disk.
+//!
+//! A run asks its [`Archive`], which hands each question to the `site` that the location is on: `local`, `objects` or
+//! `web`. An [`Index`] or a `file_list` names files that are then looked up in the same way. `fetching` makes the
+//! copies that workers read.
 
-pub mod content;
-mod downloads;
+mod archive;
+mod digest;
+mod fetching;
 pub mod file_list;
+mod fingerprint;
+mod index;
 mod local;
+mod named;
 mod objects;
 mod pattern;
 mod remote_folder;
 mod root;
+mod site;
+mod web;
 
 use std::ffi::OsString;
+use std::sync::OnceLock;
 
-pub use content::{Digest, Fingerprint, Tick};
-pub use downloads::{Downloads, Unavailable};
+pub use archive::Archive;
+pub use digest::{Digest, Tick};
+pub use fetching::{Afterwards, Downloads};
+pub use fingerprint::Fingerprint;
+pub use index::{Index, IndexListing};
+pub use named::Named;
 use ndkeep_decode::failure::Failure;
-use ndkeep_decode::warning::{Warning, WarningKind};
-use objects::Buckets;
+use ndkeep_decode::warning::Warning;
 pub use pattern::Pattern;
 pub use remote_folder::RemoteFolder;
 pub use root::Root;
 use serde::{Deserialize, Serialize};
+pub use site::Unavailable;
+pub use web::check_option as check_web_option;
 
-use crate::error::Result;
-use crate::storage::{Medium, StorageOptions};
+use crate::storage::StorageOptions;
 
 /// A file, or a Zarr store, as it was when listed.
 pub struct SourceFile {
     /// As stored and reported: relative to the root when under it, with `/`.
     pub path: Box<str>,
-    /// The real path, kept only when it is not UTF-8.
-    pub raw_path: Option<Box<OsString>>,
+    /// Where it really is, kept only when `path` does not tell: a path that is not UTF-8, a URL with a query, or the
+    /// one that a catalog gives.
+    exact_address: Option<Box<OsString>>,
     pub is_folder: bool,
     pub fingerprint: Result<Fingerprint, Box<Failure>>,
+    /// What its download has shown, if the listing could not measure it.
+    fetched: OnceLock<Box<Fingerprint>>,
 }
 
 /// Where a worker finds a file.
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Location {
     Local(OsString),
-    /// A private copy of an object, which cannot change.
+    /// A private copy of a remote file, which cannot change.
     Downloaded(OsString),
-    /// A Zarr store in an object store, which is read in place.
+    /// A remote Zarr store, which is read in place.
     Remote {
         uri: String,
         options: StorageOptions,
@@ -48,9 +66,28 @@ pub enum Location {
 }
 
 impl SourceFile {
+    fn new(path: &str, is_folder: bool, fingerprint: Result<Fingerprint, Failure>) -> Self {
+        let fingerprint = fingerprint.map_err(Box::new);
+        Self { path: path.into(), exact_address: None, is_folder, fingerprint, fetched: OnceLock::new() }
+    }
+
+    fn at(self, exact_address: Option<impl Into<OsString>>) -> Self {
+        Self { exact_address: exact_address.map(|address| Box::new(address.into())), ..self }
+    }
+
     /// The last part of its path.
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)
+    }
+
+    /// The fingerprint from its download if there has been one, or else from the listing.
+    pub fn best_fingerprint(&self) -> Option<&Fingerprint> {
+        self.fetched().or(self.fingerprint.as_ref().ok())
+    }
+
+    /// The fingerprint from its download, if the listing could not measure it.
+    pub fn fetched(&self) -> Option<&Fingerprint> {
+        self.fetched.get().map(Box::as_ref)
     }
 }
 
@@ -75,8 +112,9 @@ pub enum Presence {
 #[derive(Default)]
 pub struct Search<'a> {
     pub patterns: &'a [Pattern],
-    pub paths: &'a [String],
-    /// Excluded files are listed too. These only excuse a folder that cannot be listed.
+    pub named: &'a [Named],
+    /// Excluded files are listed too. These only excuse a folder that cannot be listed, and spare a web server the
+    /// request for one.
     pub exclusions: &'a [Pattern],
     /// Whether a pattern's folder may be missing.
     pub optional: bool,
@@ -85,80 +123,5 @@ pub struct Search<'a> {
 impl Search<'_> {
     fn excludes_folder(&self, location: &str) -> bool {
         self.exclusions.iter().any(|exclusion| exclusion.excludes_folder(location))
-    }
-}
-
-/// Where a recipe's files are, on disks and in object stores.
-pub struct Archive {
-    pub root: Root,
-    buckets: Buckets,
-}
-
-impl Archive {
-    /// Connects to nothing until a file in an object store is asked for.
-    pub fn new(root: Root, options: StorageOptions) -> Self {
-        Self { root, buckets: Buckets::new(options) }
-    }
-
-    /// Finds the files of a search. A folder that is missing or cannot be listed is an error, unless the search excuses
-    /// it.
-    pub fn list(&self, search: &Search) -> Result<Listing> {
-        let Search { patterns, paths, optional, .. } = *search;
-        let mut listing = Listing::default();
-        for pattern in patterns {
-            let before = listing.files.len();
-            match Medium::of(&pattern.folder) {
-                Medium::Disk => local::list(pattern, search, &self.root, &mut listing)?,
-                Medium::ObjectStore => listing.files.extend(self.buckets.list(pattern, search, &self.root)?),
-            }
-            if let Some(name) = pattern.literal().filter(|_| !optional && listing.files.len() == before) {
-                listing
-                    .warnings
-                    .push(Warning::new(WarningKind::NoSuchFile, format!("{} has no file {name}", pattern.folder)));
-            }
-        }
-        let mut uris = Vec::new();
-        for location in paths.iter().map(|path| self.root.resolve(path)) {
-            match Medium::of(&location) {
-                Medium::Disk => listing.files.push(local::describe(location.into(), &self.root)),
-                Medium::ObjectStore => uris.push(location),
-            }
-        }
-        listing.files.extend(self.buckets.describe(&uris, &self.root)?);
-        listing.files.sort_unstable_by(|left, right| left.path.cmp(&right.path));
-        listing.files.dedup_by(|left, right| left.path == right.path);
-        Ok(listing)
-    }
-
-    /// The absolute path or URI of a file.
-    pub fn address(&self, file: &SourceFile) -> OsString {
-        file.raw_path.as_deref().cloned().unwrap_or_else(|| self.root.resolve(&file.path).into())
-    }
-
-    /// What a stored path names at this moment.
-    pub fn presence(&self, path: &str) -> Presence {
-        let location = self.root.resolve(path);
-        match Medium::of(&location) {
-            Medium::Disk => local::presence(location.as_ref()),
-            Medium::ObjectStore => self.buckets.presence(&location),
-        }
-    }
-
-    /// Whether two stored paths lead to one file, as they may through links.
-    pub fn is_same_file(&self, left: &str, right: &str) -> bool {
-        let [left, right] = [left, right].map(|path| Root::new(&self.root.resolve(path)).canonical());
-        left.as_str() == right.as_str()
-    }
-
-    /// Whether a file is still what the listing saw.
-    pub fn is_as_listed(&self, file: &SourceFile) -> bool {
-        let location = self.root.resolve(&file.path);
-        let now = match Medium::of(&location) {
-            Medium::Disk => Some(local::describe(self.address(file).into(), &self.root)),
-            Medium::ObjectStore => {
-                self.buckets.describe(&[location], &self.root).ok().and_then(|mut found| found.pop())
-            }
-        };
-        now.is_some_and(|now| matches!((&now.fingerprint, &file.fingerprint), (Ok(now), Ok(then)) if now.matches(then)))
     }
 }

@@ -1,16 +1,24 @@
 //! Globs, matched one path component at a time, as a shell does.
 
+use std::sync::LazyLock;
+
 use globset::{GlobBuilder, GlobMatcher};
 
-use super::Root;
+use regex::Regex;
+
+use super::web::address;
+use super::{Named, Root};
 use crate::error::{Error, Result};
+use crate::storage::Medium;
 
 /// A glob from a recipe, divided into the folder to start at and a part for each level below it.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Pattern {
     /// The absolute folder or URI before the first wildcard.
     pub folder: String,
     pub parts: Vec<Part>,
+    /// The whole URL, if it is that of one file and has a query.
+    link: Option<String>,
 }
 
 /// One level of a pattern.
@@ -38,23 +46,45 @@ impl Pattern {
             return Err(Error::usage(format!("`{text}` has a backslash"))
                 .hint("separate folders with /; write [*] for a literal *"));
         }
+        let is_url = Medium::of(text) == Medium::Web;
+        if is_url && let Some(pattern) = Self::with_query(text)? {
+            return Ok(pattern);
+        }
         let all: Vec<&str> = text.trim_end_matches('/').split('/').collect();
         let first = all.iter().position(|part| has_wildcard(part)).unwrap_or(all.len() - 1);
         if all[first..].contains(&"..") {
             return Err(Error::usage(format!("`{text}` has `..` after a wildcard or at its end"))
                 .hint("name the folder directly"));
         }
-        let folder = root.resolve(&all[..first].iter().map(|part| format!("{part}/")).collect::<String>());
+        if is_url && first < 3 {
+            return Err(Error::usage(format!("`{text}` names no files on one server"))
+                .hint("write it like https://data.example.org/sst/*.nc"));
+        }
+        let folder: String = all[..first].iter().map(|part| format!("{part}/")).collect();
+        let folder = Named::typed(&folder, root)?.location;
         let mut parts: Vec<Part> = all[first..]
             .iter()
             .filter(|part| !matches!(**part, "" | "."))
-            .map(|part| Part::new(part))
+            .map(|part| if is_url { Part::of_url(part) } else { Part::new(part) })
             .collect::<Result<_>>()?;
         parts.dedup_by(|left, right| matches!((left, right), (Part::AnyDepth, Part::AnyDepth)));
         if matches!(parts.last(), None | Some(Part::AnyDepth)) {
             parts.push(Part::new("*")?);
         }
-        Ok(Self { folder, parts })
+        Ok(Self { folder, parts, link: None })
+    }
+
+    /// In a URL, `?` is a wildcard unless a name and `=` follow it.
+    fn with_query(text: &str) -> Result<Option<Self>> {
+        static QUERY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\?[^/?=*]+=").expect("valid"));
+        let Some(query) = QUERY.find(text) else { return Ok(None) };
+        let Named { location, link, .. } = address::parse(text)?;
+        let path = address::split(&text[..query.start()]).1;
+        match location.rsplit_once('/').filter(|_| !has_wildcard(path) && !address::split(&location).1.is_empty()) {
+            Some((folder, name)) => Ok(Some(Self { folder: folder.into(), parts: vec![Part::literal(name)], link })),
+            None => Err(Error::usage("only the URL of a single file can have a query")
+                .hint("put a token in `headers`, or list signed URLs in `files_from`")),
+        }
     }
 
     /// A pattern for leaving files out. One without a slash applies to names in any folder.
@@ -70,6 +100,19 @@ impl Pattern {
     /// The one name that a pattern without wildcards stands for.
     pub fn literal(&self) -> Option<&str> {
         if let [Part::Name { text, glob: None }] = self.parts.as_slice() { Some(text) } else { None }
+    }
+
+    /// The file that a pattern without wildcards stands for.
+    pub(super) fn only_file(&self) -> Option<Named> {
+        let location = format!("{}/{}", self.folder, self.literal()?);
+        Some(Named { location, link: self.link.clone(), version: None })
+    }
+
+    /// Whether this is the pattern's folder, or one below it in which it may match something.
+    pub(super) fn may_hold(&self, folder: &str) -> bool {
+        let leads_there =
+            |names: Vec<&str>| (1..self.parts.len()).any(|end| matches(&self.parts[..end], &names, false));
+        folder == self.folder || self.components(folder).is_some_and(leads_there)
     }
 
     fn components<'a>(&self, location: &'a str) -> Option<Vec<&'a str>> {
@@ -116,6 +159,21 @@ fn matches(parts: &[Part], names: &[&str], hidden: bool) -> bool {
 }
 
 impl Part {
+    fn literal(name: &str) -> Self {
+        Self::Name { text: name.into(), glob: None }
+    }
+
+    /// An escaped character is no wildcard.
+    fn of_url(text: &str) -> Result<Self> {
+        static ESCAPES: LazyLock<Regex> = LazyLock::new(|| Regex::new("(%[[:xdigit:]]{2})+").expect("valid"));
+        let plain = |escapes: &regex::Captures| globset::escape(&address::unescape(&escapes[0]));
+        if has_wildcard(text) {
+            Self::new(&ESCAPES.replace_all(text, plain))
+        } else {
+            Ok(Self::literal(&address::unescape(text)))
+        }
+    }
+
     fn new(text: &str) -> Result<Self> {
         let build = |any_case| {
             let glob = GlobBuilder::new(text).literal_separator(true).case_insensitive(any_case).build();
@@ -133,7 +191,7 @@ impl Part {
             _ if has_wildcard(text) => {
                 Self::Name { text: text.into(), glob: Some(Box::new([build(false)?, build(true)?])) }
             }
-            _ => Self::Name { text: text.into(), glob: None },
+            _ => Self::literal(text),
         })
     }
 
@@ -181,6 +239,9 @@ mod tests {
             ("../other/./*", "/other/a", true),
             ("s3://bucket/in/*", "s3://bucket/in/a", true),
             ("s3://bucket/*", "s3://bucket2/a", false),
+            ("HTTPS://Host:443/a%20b/%5B?%5D.nc", "https://host/a b/[1].nc", true),
+            ("https://host/year=202?/month=*/a.nc", "https://host/year=2026/month=01/a.nc", true),
+            ("https://host/a.nc?signature=x/*", "https://host/a.nc", true),
         ] {
             assert_eq!(Pattern::new(text, &root()).unwrap().covers(location), is_covered, "{text} on {location}");
         }
@@ -210,7 +271,7 @@ mod tests {
     #[test]
     fn a_slip_is_refused_with_a_remedy() {
         for text in [" ", r"in\*.nc", "*/../a", "in/**.nc", "in/[a.nc"] {
-            assert!(Pattern::new(text, &root()).unwrap_err().hint.is_some(), "{text}");
+            assert!(Pattern::new(text, &root()).err().unwrap().hint.is_some(), "{text}");
         }
     }
 }

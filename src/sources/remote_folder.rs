@@ -1,66 +1,62 @@
-//! A Zarr store in an object store, read in place.
+//! A Zarr store in an object store or on the web, read in place.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 use std::sync::OnceLock;
 
 use bytes::Bytes;
-use ndkeep_decode::failure::Failure;
-use object_store::{ObjectMeta, ObjectStoreExt};
+use ndkeep_decode::failure::{Failure, FailureKind};
 
-use super::objects::{Buckets, Place};
-use super::{Digest, Fingerprint, Tick};
-use crate::error::Error;
+use super::objects::Buckets;
+use super::site::{Members, RemoteSite};
+use super::web::Web;
+use super::{Digest, Fingerprint, Root, Tick};
 use crate::runtime::block_on;
-use crate::storage::{StorageOptions, with_retries};
+use crate::storage::{Medium, StorageOptions};
 
 const PIECE_BYTES: u64 = 16 << 20;
 
-/// The objects under one prefix, as they were when it was opened.
+/// The files of one store, as they were when it was opened.
 pub struct RemoteFolder {
-    place: Place,
-    /// By key within the store.
-    members: BTreeMap<String, ObjectMeta>,
+    site: Box<dyn RemoteSite>,
+    location: String,
+    members: Members,
     /// The first request that failed. A plugin would take it for damage.
-    fault: OnceLock<String>,
+    fault: OnceLock<Failure>,
 }
 
 impl RemoteFolder {
-    /// Lists the objects.
-    pub fn open(uri: &str, options: &StorageOptions) -> io::Result<Self> {
+    /// Finds the files.
+    pub fn open(location: &str, options: &StorageOptions) -> Result<Self, Failure> {
         ndkeep_decode::secrets::register(options);
-        let place = Buckets::new(options.clone()).place(uri).map_err(io::Error::other)?;
-        let objects = block_on(place.members()).map_err(|error| io::Error::other(Error::from(error)))?;
-        let key = |object: &ObjectMeta| {
-            object.location.as_ref()[place.path.as_ref().len()..].trim_start_matches('/').to_owned()
+        let site: Box<dyn RemoteSite> = match Medium::of(location) {
+            Medium::Web => Box::new(Web::new(&Root::new(location), options.clone())),
+            Medium::ObjectStore | Medium::Disk => Box::new(Buckets::new(options.clone())),
         };
-        let members =
-            objects.into_iter().map(|object| (key(&object), object)).filter(|(key, _)| !key.is_empty()).collect();
-        Ok(Self { place, members, fault: OnceLock::new() })
+        site.connect(location).map_err(|error| Failure::new(FailureKind::Unreadable, error))?;
+        let members = block_on(site.members(location))?;
+        Ok(Self { site, location: location.into(), members, fault: OnceLock::new() })
     }
 
-    /// What a listing would have said about it.
-    pub fn fingerprint(&self) -> Fingerprint {
-        Fingerprint::of_objects(&self.members.values().cloned().collect::<Vec<_>>())
+    /// What a listing would say about it at this moment.
+    pub fn fingerprint_now(&self) -> Result<Fingerprint, Failure> {
+        Ok(block_on(self.site.members(&self.location))?.fingerprint)
     }
 
-    /// Each object's key within the store, with its size.
+    /// Each file's key within the store, with its size.
     pub fn sizes(&self) -> impl Iterator<Item = (&str, u64)> {
-        self.members.iter().map(|(key, object)| (key.as_str(), object.size))
+        self.members.sizes.iter().map(|(key, size)| (key.as_str(), *size))
     }
 
-    /// Reads a range of one object.
+    /// Reads a range of one file.
     pub fn fetch(&self, key: &str, range: Range<u64>) -> io::Result<Bytes> {
-        let object =
-            self.members.get(key).filter(|object| range.end <= object.size).ok_or(io::ErrorKind::UnexpectedEof)?;
-        let fetched = block_on(with_retries(|| self.place.bucket.store.get_range(&object.location, range.clone())));
-        let bytes =
-            fetched.map_err(|error| io::Error::other(self.fault.get_or_init(|| Error::from(error).message).clone()))?;
+        self.members.sizes.get(key).filter(|size| range.end <= **size).ok_or(io::ErrorKind::UnexpectedEof)?;
+        let fetched = block_on(self.site.read_range(&format!("{}/{key}", self.location), range.clone()));
+        let bytes = fetched.map_err(|failure| io::Error::other(self.fault.get_or_init(|| failure).message.clone()))?;
         if bytes.len() as u64 == range.end - range.start { Ok(bytes) } else { Err(io::ErrorKind::UnexpectedEof.into()) }
     }
 
-    /// Reads all objects, and gives the digest that a copy on a disk would have.
+    /// Reads all files, and gives the digest that a copy on a disk would have.
     pub fn digest(&self, tick: &mut Tick) -> io::Result<Digest> {
         let mut hasher = blake3::Hasher::new();
         for (key, size) in self.sizes() {
@@ -75,6 +71,6 @@ impl RemoteFolder {
 
     /// The failure of the first request that went wrong, if one did.
     pub fn fault(&self) -> Option<Failure> {
-        self.fault.get().map(|message| io::Error::other(message.clone()).into())
+        self.fault.get().cloned()
     }
 }

@@ -16,12 +16,12 @@ impl Root {
     pub fn canonical(&self) -> Self {
         let resolved = match self.medium() {
             Medium::Disk => std::fs::canonicalize(&self.0).ok(),
-            Medium::ObjectStore => None,
+            Medium::ObjectStore | Medium::Web => None,
         };
         resolved.and_then(|path| path.to_str().map(Self::new)).unwrap_or_else(|| self.clone())
     }
 
-    /// Whether the root is on a disk or in an object store.
+    /// Whether the root is on a disk, in an object store or on the web.
     pub fn medium(&self) -> Medium {
         Medium::of(&self.0)
     }
@@ -52,6 +52,16 @@ impl Root {
             }
         }
         if parts.is_empty() && !start.is_empty() { start.into() } else { format!("{start}/{}", parts.join("/")) }
+    }
+
+    /// Whether an absolute path or URI is below it.
+    pub fn holds(&self, location: &str) -> bool {
+        self.relative(location).len() < location.len()
+    }
+
+    /// Whether a URI starts as it does, up to the port.
+    pub fn shares_server_with(&self, uri: &str) -> bool {
+        super::web::address::split(uri).0 == super::web::address::split(&self.0).0
     }
 
     /// How an absolute path or URI is stored.

@@ -1,6 +1,7 @@
 //! Connections to local folders and object stores, for tables and sources alike.
 
 mod bucket;
+mod drafts;
 mod errors;
 mod medium;
 mod retries;
@@ -9,18 +10,19 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 pub use bucket::{Bucket, Depth, Listed};
+pub use drafts::Drafts;
 pub use errors::{ReadFault, disk_error, without_code_places};
 use lance_io::object_store::{
     ObjectStore, ObjectStoreParams, ObjectStoreRegistry, StorageOptionsAccessor, WrappingObjectStore,
 };
-pub use medium::{Medium, is_uri};
+pub use medium::{Medium, is_uri, only_sources_on_the_web};
 use object_store::path::Path;
 pub use retries::with_retries;
 
 use crate::error::{Error, Result};
 use crate::runtime::block_on;
 
-/// A recipe's `storage_options`: the settings and credentials of an object store.
+/// A recipe's `storage_options`: the settings and credentials of an object store or a web server.
 pub type StorageOptions = HashMap<String, String>;
 
 /// How often the client itself repeats a failed request.

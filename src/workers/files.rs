@@ -1,12 +1,12 @@
-//! Gives listed files to the pool, and fetches those that are objects ahead of it.
+//! Gives listed files to the pool, and fetches those that are remote ahead of it.
 
-use ndkeep_decode::failure::Failure;
+use ndkeep_decode::failure::{Failure, FailureKind};
 
 use super::pool::{Event, Pool};
 use super::protocol::{Ending, Job, Reading, Task};
 use crate::error::Result;
 use crate::recipe::Read;
-use crate::sources::{Archive, Downloads, SourceFile, Unavailable};
+use crate::sources::{Afterwards, Archive, Downloads, SourceFile, Unavailable};
 
 /// A file to read, with what its name and a look into it have told.
 #[derive(Clone, Copy)]
@@ -40,7 +40,7 @@ impl Pool {
             Ok(Task::Read(Reading { path: file.path.clone(), key: key.into(), rank, attributes }))
         };
         let files: Vec<&SourceFile> = subjects.iter().map(|subject| subject.file).collect();
-        self.process(archive, &files, read, task, consume)
+        self.process(archive, &files, read, Afterwards::Remove, task, consume)
     }
 
     /// Takes the digests of files without decoding them. `consume` gets each file's position in `files`, in order.
@@ -51,7 +51,7 @@ impl Pool {
         read: &Read,
         consume: impl FnMut(usize, Ending),
     ) -> Result<()> {
-        self.process(archive, files, read, |_| Ok(Task::Digest), only_endings(consume))
+        self.process(archive, files, read, Afterwards::KeepIfRoom, |_| Ok(Task::Digest), only_endings(consume))
     }
 
     /// The same, and it asks each file the `question` of the `read` options.
@@ -62,7 +62,14 @@ impl Pool {
         read: &Read,
         consume: impl FnMut(usize, Ending),
     ) -> Result<()> {
-        self.process(archive, files, read, |_| Ok(Task::Look(read.question.clone())), only_endings(consume))
+        self.process(
+            archive,
+            files,
+            read,
+            Afterwards::KeepIfRoom,
+            |_| Ok(Task::Look(read.question.clone())),
+            only_endings(consume),
+        )
     }
 
     fn process(
@@ -70,17 +77,14 @@ impl Pool {
         archive: &Archive,
         files: &[&SourceFile],
         read: &Read,
+        afterwards: Afterwards,
         task: impl Fn(usize) -> Result<Task, Failure> + Sync,
         mut consume: impl FnMut(usize, Event) -> Result<()>,
     ) -> Result<()> {
-        Downloads::during(archive, files, |downloads| {
+        Downloads::during(archive, files, afterwards, |downloads| {
             let make_job = |position: usize| {
-                let file = files[position];
-                let expected = file.fingerprint.clone().map_err(|failure| Ending::Failed(*failure))?;
-                let location = downloads.locate(position).map_err(|unavailable| match unavailable {
-                    Unavailable::Changed => Ending::StillChanging,
-                    Unavailable::Failed(failure) => Ending::Failed(failure),
-                })?;
+                let location = downloads.locate(position).map_err(ending_without_copy)?;
+                let expected = files[position].best_fingerprint().expect("it has been located").clone();
                 Ok(Job { location, expected, task: task(position).map_err(Ending::Failed)? })
             };
             self.run(files, read, make_job, |position, event| {
@@ -91,6 +95,16 @@ impl Pool {
                 consume(position, event).inspect_err(|_| downloads.cancel())
             })
         })
+    }
+}
+
+fn ending_without_copy(unavailable: Unavailable) -> Ending {
+    match unavailable {
+        Unavailable::Changed => Ending::StillChanging,
+        Unavailable::Missing(failure) | Unavailable::Failed(failure) => Ending::Failed(failure),
+        Unavailable::TooLarge => Ending::Failed(
+            Failure::new(FailureKind::TooLarge, "it is larger than 1 TiB").hint("leave it out with `exclude`"),
+        ),
     }
 }
 

@@ -115,7 +115,7 @@ impl Worker<'_> {
     fn run_remote(&mut self, uri: &str, options: &StorageOptions, job: &Job) -> Result<Ending, Failure> {
         let folder = Arc::new(RemoteFolder::open(uri, options)?);
         let ending = self.perform(job, || Input::remote(uri, folder.clone()), |tick| folder.digest(tick));
-        if !RemoteFolder::open(uri, options)?.fingerprint().matches(&job.expected) {
+        if !folder.fingerprint_now()?.matches(&job.expected) {
             self.out.clear();
             return Ok(Ending::StillChanging);
         }

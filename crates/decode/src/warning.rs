@@ -38,6 +38,7 @@ pub enum WarningKind {
     DanglingLink,
     FolderNotFile,
     LetterCase,
+    LinkLoop,
     NoSuchFile,
     NotChecked,
     NotFixed,

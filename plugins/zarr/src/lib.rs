@@ -1,4 +1,4 @@
-//! ndkeep's Zarr plugin: versions 2 and 3, as folders, zips and prefixes in an object store.
+//! ndkeep's Zarr plugin: versions 2 and 3, as folders, zips and stores that ndkeep lends.
 //!
 //! zarrs finds the chunks and puts them together. The metadata, most codecs and the meaning of an element's bytes
 //! are read here.
@@ -15,6 +15,7 @@ mod libnetcdf;
 mod listed;
 mod store;
 mod tree;
+pub mod without_listing;
 #[cfg(test)]
 mod zarrs_faults;
 mod zip;

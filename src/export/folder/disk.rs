@@ -91,7 +91,7 @@ impl Folder for Disk {
             Ok(found) if found.is_symlink() => Ok(Some("link".into())),
             _ => {
                 let (found, _) = Fingerprint::of(&path).map_err(not_written)?;
-                Ok(Some(format!("{} {}", found.size, found.modified)))
+                Ok(Some(format!("{} {}", found.bytes(), found.modified)))
             }
         }
     }

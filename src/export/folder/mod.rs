@@ -2,18 +2,16 @@
 
 mod bucket;
 mod disk;
-mod drafts;
 
 use std::path::PathBuf;
 
-pub use drafts::Drafts;
 use ndkeep_decode::failure::{Failure, FailureKind};
 
 use super::Target;
 use super::guard::in_the_way;
 use crate::error::Result;
 use crate::report::Outcome;
-use crate::storage::Medium;
+use crate::storage::{Drafts, Medium, only_sources_on_the_web};
 
 /// What a new file may take the place of.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +57,7 @@ pub fn open(target: &Target, only: Option<&str>) -> Result<Box<dyn Folder>> {
     Ok(match Medium::of(&target.location) {
         Medium::Disk => Box::new(disk::Disk::new(&target.location)?),
         Medium::ObjectStore => Box::new(bucket::Prefix::list(target, only)?),
+        Medium::Web => return Err(only_sources_on_the_web()),
     })
 }
 

@@ -2,8 +2,10 @@
 //!
 //! A recipe's fixes and expectations are made of these. Each dotted `name` becomes a stand-in, and the expression is
 //! planned once for each combination of their types. `stored` gives the values that a table has for such names.
+//! `on_text` is the same language for the columns of an index.
 
 mod name;
+mod on_text;
 mod planning;
 mod stored;
 
@@ -16,6 +18,7 @@ use datafusion::sql::sqlparser::ast::{Expr, visit_expressions};
 use datafusion::sql::sqlparser::tokenizer::Token;
 pub use name::{Name, Part, Relation};
 use ndkeep_decode::dataset::type_name;
+pub use on_text::TextCondition;
 use planning::{Plan, SESSION, stand_in};
 use rustc_hash::FxHashMap;
 pub use stored::{StoredValues, for_each_stored};

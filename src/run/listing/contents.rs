@@ -8,13 +8,17 @@ use serde::{Deserialize, Serialize};
 use crate::error::Result;
 use crate::recipe::{Content, Load, Recipe, Step};
 use crate::run::progress::{Activity, Progress, with_progress};
-use crate::sources::{Archive, Digest, SourceFile};
+use crate::sources::{Archive, Digest, Fingerprint, SourceFile};
 use crate::table::Store;
 use crate::workers::{Ending, Pool};
 
-/// What a look into one file has found.
+/// What a look into one file has found, and its download if the listing had not measured it.
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Seen(pub Digest, pub Content);
+pub struct Seen(
+    pub Digest,
+    pub Content,
+    #[serde(default, skip_serializing_if = "Option::is_none")] pub Option<Fingerprint>,
+);
 
 /// The means to look into files.
 pub struct Looker<'a> {
@@ -51,10 +55,7 @@ impl Looker<'_> {
             (&load.read.question, &shaping.format, &shaping.rename, &shaping.decode, self.archive.root.as_str());
         let asked = hash(serde_json::to_string(&asked)?);
         let cache_key = |file: &&SourceFile| {
-            let state = file.fingerprint.as_ref().ok().map(|now| match &now.etag {
-                Some(etag) => format!("{} {etag}", now.size),
-                None => format!("{} {}", now.size, now.modified),
-            });
+            let state = file.fingerprint.as_ref().ok().and_then(|now| Some(format!("{} {}", now.size?, now.state())));
             hash(format!("{asked}\0{}\0{}", file.path, state.unwrap_or_default()))
         };
         let keys: Vec<String> = files.iter().map(cache_key).collect();
@@ -63,23 +64,38 @@ impl Looker<'_> {
         let mut cached: FxHashMap<&str, Seen> = serde_json::from_slice(&stored).unwrap_or_default();
         let mut found: Vec<_> =
             keys.iter().map(|key| cached.remove(key.as_str()).ok_or(Ending::StillChanging)).collect();
+        let has_news = self.revalidate(files, &mut found)?;
         let unknown: Vec<usize> = (0..files.len()).filter(|&file| found[file].is_err()).collect();
         let to_open: Vec<&SourceFile> = unknown.iter().map(|&file| files[file]).collect();
         with_progress(self.progress, &step.name, Activity::Identifying, unknown.len(), |progress| {
             self.pool.look_into_files(self.archive, &to_open, &load.read, |job, ending| {
                 found[unknown[job]] = match ending {
-                    Ending::Done { digest, content, .. } => Ok(Seen(digest, content)),
+                    Ending::Done { digest, content, .. } => Ok(Seen(digest, content, to_open[job].fetched().cloned())),
                     other => Err(other),
                 };
                 progress.advance();
             })
         })?;
 
-        if unknown.iter().all(|&file| found[file].is_err()) {
+        if !has_news && unknown.iter().all(|&file| found[file].is_err()) {
             return Ok((found, None));
         }
         let known = keys.iter().zip(&found).filter_map(|(key, seen)| Some((key, seen.as_ref().ok()?)));
         let bytes = serde_json::to_vec(&known.collect::<FxHashMap<_, _>>())?;
         Ok((found, Some(NewCache { file_name, bytes })))
+    }
+
+    /// Forgets what was seen in remote files that have changed. Returns whether others have new fingerprints.
+    fn revalidate(&self, files: &[&SourceFile], found: &mut [Result<Seen, Ending>]) -> Result<bool> {
+        let earlier = |file: usize| Some((file, (files[file], found[file].as_ref().ok()?.2.as_ref()?)));
+        let (positions, asked): (Vec<usize>, Vec<_>) = (0..files.len()).filter_map(earlier).unzip();
+        let mut has_news = false;
+        for (file, confirmed) in positions.into_iter().zip(self.archive.revalidate(&asked)?) {
+            match &mut found[file] {
+                Ok(Seen(.., known)) if confirmed.is_some() => has_news |= std::mem::replace(known, confirmed) != *known,
+                other => *other = Err(Ending::StillChanging),
+            }
+        }
+        Ok(has_news)
     }
 }

@@ -66,8 +66,8 @@ impl Sources {
         })
     }
 
-    /// By the file's name and size.
-    fn unlisted_paths_of_other_roots<'a>(&self, ledger: &'a Ledger) -> FxHashMap<(&'a str, u64), Vec<&'a str>> {
+    /// By the file's name and size. Each is also there without a size, for files that are not measured yet.
+    fn unlisted_paths_of_other_roots<'a>(&self, ledger: &'a Ledger) -> FxHashMap<(&'a str, Option<u64>), Vec<&'a str>> {
         let mut paths: FxHashMap<_, Vec<&str>> = FxHashMap::default();
         for (key, entry) in &ledger.entries {
             if let Some(source) = &entry.source
@@ -76,7 +76,9 @@ impl Sources {
                 && !self.inventory.has_path(&source.path)
             {
                 let name = source.path.rsplit('/').next().unwrap_or_default();
-                paths.entry((name, source.fingerprint.size)).or_default().push(&source.path);
+                for size in [source.fingerprint.size, None] {
+                    paths.entry((name, size)).or_default().push(&source.path);
+                }
             }
         }
         paths

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::path::Path;
 
 use ndkeep_decode::failure::Failure;
 use ndkeep_decode::warning::Warning;
@@ -11,11 +10,11 @@ use super::contents::{Looker, NewCache, Seen};
 use crate::error::Result;
 use crate::log::Phase;
 use crate::recipe::{Load, Policy, Step, StepKind};
-use crate::sources::{Digest, Fingerprint, Search, SourceFile, file_list};
+use crate::sources::{Archive, Digest, Fingerprint, IndexListing, Listing, Search, SourceFile, file_list};
 use crate::table::Store;
 use crate::workers::{Ending, Subject};
 
-/// A file that a step's patterns or its list have found.
+/// A file that a step's patterns, its list or its index have found.
 pub struct ListedFile {
     pub file: SourceFile,
     pub identity: Result<Identity, NoKey>,
@@ -47,9 +46,9 @@ impl ListedFile {
             Ok((key, rank)) => Ok(Identity { key: key.into(), rank }),
             Err(failure) => Err(NoKey::Failed(failure.into())),
         };
-        let is_young = file.fingerprint.as_ref().is_ok_and(|now| now.is_younger_than(load.min_age));
+        let is_young = file.best_fingerprint().is_some_and(|now| now.is_younger_than(load.min_age));
         let identity = match &look {
-            Some(Ok(Seen(_, content))) => identify(content),
+            Some(Ok(Seen(_, content, _))) => identify(content),
             None if !load.read.identifies_by_content() => identify(&[]),
             None => Err(NoKey::NotYet),
             Some(Err(Ending::Failed(_))) if is_young => Err(NoKey::NotYet),
@@ -77,7 +76,7 @@ impl ListedFile {
 
     /// Its size and time, unless it could not be looked at.
     pub fn fingerprint(&self) -> Option<&Fingerprint> {
-        self.file.fingerprint.as_ref().ok()
+        self.file.best_fingerprint()
     }
 
     /// Its key, unless a template has failed.
@@ -97,6 +96,8 @@ pub struct StepFiles {
     /// Sorted by path.
     pub files: Vec<ListedFile>,
     pub warnings: Vec<Warning>,
+    /// The state of its index, if it has one.
+    pub index: IndexListing,
     by_key: Vec<u32>,
     new_cache: Option<NewCache>,
 }
@@ -104,13 +105,7 @@ pub struct StepFiles {
 impl StepFiles {
     fn list(step: &Step, load: &Load, looker: &mut Looker) -> Result<Self> {
         let _phase = Phase::start(format!("listing the files of step {}", step.name));
-        let paths = match load.files_from.as_deref().map(Path::new) {
-            Some(list) if !load.optional || list.exists() => file_list::read(list)?,
-            _ => Vec::new(),
-        };
-        let search =
-            Search { patterns: &load.files, paths: &paths, exclusions: &load.exclude, optional: load.optional };
-        let listing = looker.archive.list(&search)?;
+        let (listing, index) = find_files(load, looker.archive)?;
         let excluded: Vec<bool> = listing.files.iter().map(|file| load.excludes(&file.path, looker.archive)).collect();
         let (looks, new_cache) = if load.read.question.is_empty() {
             (Vec::new(), None)
@@ -130,7 +125,7 @@ impl StepFiles {
             let file = &files[position as usize];
             (file.key(), Reverse(file.rank()))
         });
-        Ok(Self { files, by_key, warnings: listing.warnings, new_cache })
+        Ok(Self { files, by_key, warnings: listing.warnings, index, new_cache })
     }
 
     /// The positions of the files that have a key, by key and then from the highest rank down.
@@ -164,6 +159,16 @@ impl StepFiles {
         let from_first = self.by_key[first..].iter().map(|&position| position as usize);
         from_first.take_while(move |&position| self.files[position].key() == Some(key))
     }
+}
+
+fn find_files(load: &Load, archive: &Archive) -> Result<(Listing, IndexListing)> {
+    if let Some(index) = &load.index {
+        return index.list(archive, load.optional);
+    }
+    let list = load.files_from.as_ref().map(|list| file_list::read(list, archive, load.optional));
+    let named = &list.transpose()?.unwrap_or_default();
+    let search = Search { patterns: &load.files, named, exclusions: &load.exclude, optional: load.optional };
+    Ok((archive.list(&search)?, IndexListing::default()))
 }
 
 /// The files of a whole recipe.

@@ -1,11 +1,12 @@
 //! A recipe's files as they are now, and how they relate to the rows that earlier runs have stored.
 //!
 //! `inventory` has the files of each step, and `contents` what keys need of their content.
-//! `whereabouts` says what has become of a stored file, with the help of
+//! `whereabouts` says what has become of a stored file, with the help of `indexes`, and of
 //! `roots` where the archive may have moved. `doubling` looks for files that would be stored a second time.
 
 mod contents;
 pub mod doubling;
+mod indexes;
 pub mod inventory;
 pub mod roots;
 pub mod whereabouts;
@@ -13,6 +14,7 @@ pub mod whereabouts;
 use std::sync::Arc;
 
 use contents::Looker;
+use indexes::MirroredIndex;
 use inventory::Inventory;
 use roots::Roots;
 
@@ -28,6 +30,7 @@ pub struct Sources {
     pub archive: Archive,
     pub inventory: Inventory,
     pub roots: Roots,
+    indexes: Vec<MirroredIndex>,
 }
 
 impl Sources {
@@ -41,7 +44,8 @@ impl Sources {
     ) -> Result<Self> {
         let archive = Archive::new(recipe.root.clone(), recipe.source_options.clone());
         let inventory = Inventory::list(steps, &mut Looker { recipe, archive: &archive, store, pool, progress })?;
-        Ok(Self { archive, inventory, roots: Roots::new(&recipe.root, store.clone()) })
+        let roots = Roots::new(&recipe.root, store.clone());
+        Ok(Self { archive, inventory, roots, indexes: MirroredIndex::all_of(recipe) })
     }
 
     /// Lists all files of a recipe.

@@ -34,7 +34,9 @@ impl Doubt {
     /// The doubt in words, to follow "they stay, because".
     pub fn reason(self) -> &'static str {
         match self {
-            Self::Unreachable => "their files are in a place that cannot be looked at, as behind a link to nowhere",
+            Self::Unreachable => {
+                "their files are in a place that cannot be looked at, as behind a link to nowhere or on a failing server"
+            }
             Self::OtherRoot => {
                 "they were loaded under another root, or none is recorded, and no file shows that it is this archive"
             }
@@ -100,7 +102,7 @@ impl Sources {
 
     fn is_at_old_root(&self, source: &Source) -> bool {
         let original = self.roots.original_path(source);
-        source.root.is_some() && self.can_reach(&original) && self.archive.presence(&original) == Presence::There
+        source.root.is_some() && self.can_reach(&original) && self.presence(&original) == Presence::There
     }
 
     /// Whether a listed file at a row's stored path, or at its original one, is that row's own.
@@ -149,16 +151,17 @@ impl Sources {
         }
     }
 
-    /// A recipe for files on a disk has no credentials for a bucket.
+    /// A recipe for files on a disk has no credentials for a bucket, and asks no web server but its own.
     fn can_reach(&self, path: &str) -> bool {
         match Medium::of(path) {
             Medium::Disk => true,
             Medium::ObjectStore => self.archive.root.medium() == Medium::ObjectStore,
+            Medium::Web => self.archive.root.shares_server_with(path),
         }
     }
 
     fn look_at(&self, path: &str) -> Whereabouts {
-        match self.archive.presence(path) {
+        match self.presence(path) {
             Presence::There => Whereabouts::ThereOrUnwatched,
             Presence::Gone => Whereabouts::Gone,
             Presence::Unknown => Whereabouts::Doubtful(Doubt::Unreachable),
@@ -166,7 +169,7 @@ impl Sources {
     }
 
     fn doubtful_unless_there(&self, path: &str, doubt: Doubt) -> Whereabouts {
-        if self.archive.presence(path) == Presence::There {
+        if self.presence(path) == Presence::There {
             Whereabouts::ThereOrUnwatched
         } else {
             Whereabouts::Doubtful(doubt)

@@ -4,10 +4,12 @@
 
 use rustc_hash::FxHashMap;
 
+use super::fetched_digests::FetchedDigests;
 use super::loading::Loading;
 use super::policy::Candidate;
 use crate::error::Result;
 use crate::recipe::Step;
+use crate::report::Outcome;
 use crate::run::progress::{Activity, with_progress};
 use crate::run::session::{Context, Session};
 use crate::sources::{Digest, SourceFile};
@@ -22,9 +24,12 @@ pub fn find_digests(
     cache: &mut DigestCache,
 ) -> Result<()> {
     files.sort_unstable();
-    for &file in &files {
+    let is_measured = |file: &usize| loading.files[*file].file.fingerprint.as_ref().is_ok_and(|now| now.size.is_some());
+    let (measured, unmeasured): (Vec<usize>, Vec<usize>) = files.iter().copied().partition(is_measured);
+    for file in measured {
         loading.digests[file] = cache.get(&session.table.store, &loading.candidate(file));
     }
+    cache.fetched.recall(&unmeasured, loading, &session.ledger, &session.table.store)?;
     files.retain(|&file| loading.digests[file].is_none());
 
     let sources: Vec<&SourceFile> = files.iter().map(|&file| &loading.files[file].file).collect();
@@ -34,8 +39,16 @@ pub fn find_digests(
             let file = files[job];
             match ending {
                 Ending::Done { digest, .. } => {
-                    cache.insert(&loading.candidate(file), digest);
                     loading.digests[file] = Some(digest);
+                    match sources[job].fetched() {
+                        Some(fingerprint) => cache.fetched.insert(file, fingerprint, digest),
+                        None => cache.insert(&loading.candidate(file), digest),
+                    }
+                    if session.ledger.source_of(loading.key(file)).is_some_and(|stored| stored.digest == digest) {
+                        archive.discard_copy(sources[job]);
+                    } else if loading.proves_too_young(file) {
+                        loading.settle(file, Outcome::Waiting, Vec::new());
+                    }
                 }
                 Ending::Failed(failure) => loading.fail(file, failure),
                 Ending::StillChanging => loading.leave_waiting(file),
@@ -58,6 +71,7 @@ pub struct DigestCache {
     /// The records that this run has used or found. They replace the stored ones, so unused ones drop out.
     current: Vec<u8>,
     has_changed: bool,
+    fetched: FetchedDigests,
 }
 
 impl DigestCache {
@@ -65,7 +79,8 @@ impl DigestCache {
     pub fn of_step(context: &Context, step: &Step) -> Self {
         let owner = format!("{}\0{}\0{}\0{:?}", context.recipe.name, step.name, step.position, context.options.shard);
         let file_name = format!("digests/{}", &blake3::hash(owner.as_bytes()).to_hex()[..32]);
-        Self { file_name, stored: None, current: Vec::new(), has_changed: false }
+        let fetched = FetchedDigests::new(format!("{file_name}-fetched"));
+        Self { file_name, stored: None, current: Vec::new(), has_changed: false, fetched }
     }
 
     fn get(&mut self, store: &Store, file: &Candidate) -> Option<Digest> {
@@ -87,7 +102,9 @@ impl DigestCache {
     }
 
     /// Writes the cache if it has new digests. A failure is ignored.
-    pub fn save(self, store: &Store) {
+    pub fn save(self, loading: &Loading, session: &Session) {
+        let store = &session.table.store;
+        self.fetched.save(loading, &session.ledger, store);
         if self.has_changed {
             let _ = store.write_checked_side_file(&self.file_name, self.current);
         }
@@ -96,11 +113,7 @@ impl DigestCache {
 
 fn cache_key(file: &Candidate) -> CacheKey {
     let fingerprint = file.fingerprint;
-    let version = match &fingerprint.etag {
-        Some(etag) => etag.to_string(),
-        None => fingerprint.modified.to_string(),
-    };
-    let hash = blake3::hash(format!("{}\0{}\0{version}", file.path, fingerprint.size).as_bytes());
+    let hash = blake3::hash(format!("{}\0{}\0{}", file.path, fingerprint.bytes(), fingerprint.state()).as_bytes());
     *hash.as_bytes().first_chunk().expect("32 bytes")
 }
 

@@ -9,7 +9,7 @@ use crate::table::{Attempt, Hold};
 
 /// The verdict on a file whose key is on hold, unless it has other content than the hold is for.
 pub fn judge(hold: &Hold, file: &Candidate) -> Option<Verdict> {
-    let mut of_its_size = hold.contents.iter().filter(|(_, size)| *size == file.fingerprint.size);
+    let mut of_its_size = hold.contents.iter().filter(|(_, size)| file.fingerprint.may_have_size(Some(*size)));
     match file.digest {
         Some(digest) => of_its_size.any(|(held, _)| *held == digest).then_some(Verdict::Held),
         None => of_its_size.next().map(|_| Verdict::NeedsDigest),

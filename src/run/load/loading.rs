@@ -97,7 +97,8 @@ impl<'a> Loading<'a> {
                 (Err(failure), _) | (_, Err(NoKey::Failed(failure))) => self.fail(file, Failure::clone(failure)),
                 (_, Err(NoKey::StillChanging)) => self.leave_waiting(file),
                 (_, Err(NoKey::NotYet)) => self.settle(file, Outcome::Waiting, Vec::new()),
-                (Ok(fingerprint), Ok(identity)) => {
+                (Ok(listed_as), Ok(identity)) => {
+                    let fingerprint = listed.file.fetched().unwrap_or(listed_as);
                     let stored = ledger.source_of(&identity.key).filter(|stored| *stored.path == *listed.path());
                     if stored.is_some_and(|stored| stored.options != self.read_options) {
                         with_other_options += 1;
@@ -134,6 +135,11 @@ impl<'a> Loading<'a> {
             );
             self.report.warnings.push(Warning::new(WarningKind::OptionsChanged, message));
         }
+    }
+
+    /// Whether its download has shown a file to be younger than `min_age`, which its listing could not tell.
+    pub fn proves_too_young(&self, file: usize) -> bool {
+        self.files[file].file.fetched().is_some_and(|fetched| fetched.is_younger_than(self.load.min_age))
     }
 
     /// The key of a file that has been admitted.

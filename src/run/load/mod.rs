@@ -6,7 +6,7 @@
 //!
 //! 1. `loading` keeps each file's outcome. It starts by settling those that need no look at the table.
 //! 2. `rounds` chooses at most one file for each key that is still open, by the rules in `policy`. Where only the
-//!    content can tell, it gets digests first, which `digests` remembers from run to run.
+//!    content can tell, it gets digests first, which `digests` and `fetched_digests` remember from run to run.
 //! 3. `reading` has the workers read the chosen files, and gathers them into batches.
 //! 4. `commit` judges each batch again against the newest version, and commits it. `preview` only notes it in the
 //!    ledger.
@@ -17,6 +17,7 @@
 
 mod commit;
 mod digests;
+mod fetched_digests;
 mod grids;
 mod holds;
 mod loading;
@@ -90,13 +91,13 @@ impl StepPlan for LoadPlan<'_> {
         let loaded = self
             .for_each_round(session, |plan, session, round| commit::read_and_commit(round, &mut plan.loading, session));
 
+        if session.table.current.is_some() {
+            self.rounds.digest_cache.save(&self.loading, session);
+        }
         // What was committed before an error belongs in the report.
         *report = self.loading.finish(session);
-        if let Some(after) = &session.table.current {
-            self.rounds.digest_cache.save(&session.table.store);
-            if let Some(before) = &before {
-                report.schema_changes = after.schema_changes_since(before);
-            }
+        if let Some((before, after)) = before.as_ref().zip(session.table.current.as_ref()) {
+            report.schema_changes = after.schema_changes_since(before);
         }
         loaded?;
 

@@ -67,7 +67,7 @@ pub fn judge(
     let is_same_content = match file.digest {
         Some(digest) => digest == stored.digest,
         None if is_same_path && stored.fingerprint.matches(file.fingerprint) => true,
-        None if stored.fingerprint.size != file.fingerprint.size => false,
+        None if !file.fingerprint.may_have_size(stored.fingerprint.size) => false,
         None => return Verdict::NeedsDigest,
     };
     if is_same_content {
@@ -84,10 +84,9 @@ pub fn judge(
         Policy::Ingest | Policy::Sync if stored.corrected => superseded(file, stored),
         Policy::Sync => Verdict::Replace(None),
         Policy::Ingest => {
-            let message = format!(
-                "the table has other content under its key, from {} ({} bytes then, {} now)",
-                stored.path, stored.fingerprint.size, file.fingerprint.size
-            );
+            let now = file.fingerprint.size.map(|size| format!(", {size} now")).unwrap_or_default();
+            let (path, then) = (&stored.path, stored.fingerprint.bytes());
+            let message = format!("the table has other content under its key, from {path} ({then} bytes then{now})");
             Verdict::Fail(Failure::new(FailureKind::Changed, message))
         }
     }
@@ -116,8 +115,8 @@ mod tests {
     use super::*;
 
     const POLICIES: [Policy; 3] = [Policy::Ingest, Policy::Correct, Policy::Sync];
-    const AS_STORED: Fingerprint = Fingerprint { size: 100, modified: 50, etag: None };
-    static TOUCHED: Fingerprint = Fingerprint { size: 100, modified: 60, etag: None };
+    const AS_STORED: Fingerprint = Fingerprint { size: Some(100), modified: 50, etag: None };
+    static TOUCHED: Fingerprint = Fingerprint { size: Some(100), modified: 60, etag: None };
     const SAME: Option<Digest> = Some(Digest([1; 32]));
     const OTHER: Option<Digest> = Some(Digest([2; 32]));
 
@@ -176,7 +175,7 @@ mod tests {
 
     #[test]
     fn a_digest_is_asked_for_only_where_path_size_and_time_cannot_tell() {
-        let longer = Fingerprint { size: 101, ..AS_STORED };
+        let longer = Fingerprint { size: Some(101), ..AS_STORED };
         for (path, fingerprint, expected) in [
             ("old/a.nc", &AS_STORED, "unchanged"),
             ("old/a.nc", &TOUCHED, "needs digest"),

@@ -10,6 +10,7 @@ use super::loading::Loading;
 use super::rounds::{ChosenFile, Round};
 use crate::error::Result;
 use crate::recipe::Load;
+use crate::report::Outcome;
 use crate::run::progress::{Activity, Progress, with_progress};
 use crate::table::{FitResult, Origin};
 use crate::workers::{Ending, Event, Part, Pool, Subject};
@@ -88,6 +89,10 @@ impl Reading<'_, '_> {
         self.loading.report.record_time(self.loading.files[file].path(), time);
         let table_warnings = std::mem::take(&mut self.warnings);
         match (ending, self.misfit.take()) {
+            _ if self.loading.proves_too_young(file) => {
+                self.receiver.withdraw(file);
+                self.loading.settle(file, Outcome::Waiting, Vec::new());
+            }
             (Ending::Done { digest, mut warnings, .. }, None) => {
                 warnings.extend(table_warnings);
                 self.loading.digests[file] = Some(digest);

@@ -99,6 +99,7 @@ impl<'a> Removal<'a> {
 
     fn find_orphans(&self, ledger: &Ledger) -> Vec<Orphan> {
         let sources = &self.context.sources;
+        sources.look_afresh();
         let mut orphans = Vec::new();
         for (key, entry) in &ledger.entries {
             let Some(source) = &entry.source else { continue };

@@ -169,8 +169,8 @@ fn is_listed_by_later_step(loading: &Loading, key: &str, rank: i64) -> bool {
 }
 
 fn compare_tied(loading: &Loading, tied: &[usize]) -> Tie {
-    let size_of = |file| loading.candidate(file).fingerprint.size;
-    if tied.iter().any(|&file| size_of(file) != size_of(tied[0])) {
+    let first = loading.candidate(tied[0]).fingerprint;
+    if tied.iter().any(|&file| !loading.candidate(file).fingerprint.may_have_size(first.size)) {
         return Tie::DifferentContent;
     }
     let unknown: Vec<usize> = tied.iter().copied().filter(|&file| loading.digests[file].is_none()).collect();

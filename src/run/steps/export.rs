@@ -14,7 +14,9 @@ use crate::table::Trial;
 pub struct Plan<'a>(pub &'a Export);
 
 fn is_listed(context: &Context, location: &str) -> bool {
-    context.recipe.loading_steps().any(|(_, load)| load.covers(location, &context.sources.archive))
+    // A step with an index takes only what that names.
+    let mut by_pattern = context.recipe.loading_steps().filter(|(_, load)| load.index.is_none());
+    by_pattern.any(|(_, load)| load.covers(location, &context.sources.archive))
 }
 
 impl StepPlan for Plan<'_> {

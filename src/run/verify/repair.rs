@@ -145,7 +145,8 @@ impl<'a> Repair<'a> {
 
     /// A file that may have the stored content where the dataset's own cannot, as after a move.
     fn find_copy(&self, key: &'a str, source: &Source, own: Option<&Pair>) -> Option<TakenFile<'a>> {
-        let has_size = |file: &ListedFile| file.fingerprint().is_some_and(|now| now.size == source.fingerprint.size);
+        let has_size =
+            |file: &ListedFile| file.fingerprint().is_some_and(|now| now.may_have_size(source.fingerprint.size));
         if own.is_some_and(|own| has_size(own.taken.file)) {
             return None;
         }

@@ -98,7 +98,7 @@ fn encode_fields(origins: &[Option<&Origin>], with_fixes: bool, compression: Com
     let mut columns = vec![
         ("key", column::<StringArray, _>(origins, |origin| Some(&origin.key))),
         ("path", column::<StringArray, _>(origins, |origin| Some(&origin.source.path))),
-        ("size", column::<UInt64Array, _>(origins, |origin| Some(origin.source.fingerprint.size))),
+        ("size", column::<UInt64Array, _>(origins, |origin| Some(origin.source.fingerprint.bytes()))),
         ("modified", column::<TimestampNanosecondArray, _>(origins, |origin| Some(origin.source.fingerprint.modified))),
         ("etag", column::<StringArray, _>(origins, |origin| origin.source.fingerprint.etag.as_ref())),
         ("digest", column::<StringArray, _>(origins, |origin| Some(String::from(origin.source.digest)))),
@@ -173,7 +173,7 @@ fn try_decode(column: &dyn Array) -> Option<Vec<Option<Origin>>> {
         };
         let source = Source {
             path: path.value(row).into(),
-            fingerprint: Fingerprint { size: size.value(row), modified: modified.value(row), etag },
+            fingerprint: Fingerprint { size: Some(size.value(row)), modified: modified.value(row), etag },
             digest: Digest::from_hex(digest.value(row))?,
             rank: rank.value(row),
             corrected: corrected.value(row),

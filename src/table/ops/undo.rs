@@ -120,7 +120,7 @@ impl PastRun {
                 || Change { before: earlier.cloned().zip(old.cloned()), after: None, contents: Vec::new() };
             let change = self.changes.entry(key.clone()).or_insert_with(first_change);
             change.after = after.source_of(key).cloned();
-            change.contents.extend(change.after.iter().map(|source| (source.digest, source.fingerprint.size)));
+            change.contents.extend(change.after.iter().map(|source| (source.digest, source.fingerprint.bytes())));
         }
     }
 

@@ -69,6 +69,7 @@ impl Store {
         let place = match Medium::of(uri) {
             Medium::Disk => Place::Disk(uri.into()),
             Medium::ObjectStore => Place::ObjectStore,
+            Medium::Web => return Err(storage::only_sources_on_the_web()),
         };
         Ok(Arc::new(Self {
             uri: uri.into(),

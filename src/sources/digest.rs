@@ -1,57 +1,11 @@
-//! Two ways to know a file: a fingerprint from its metadata, and a digest of its bytes.
+//! What tells, from its bytes, whether two files are the same.
 
-use std::fs::{self, Metadata};
+use std::fs;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
-
-/// What a listing tells of a file. It costs no reading, and changes whenever the file is written.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Fingerprint {
-    pub size: u64,
-    /// Nanoseconds since 1970.
-    pub modified: i64,
-    pub etag: Option<Box<str>>,
-}
-
-impl Fingerprint {
-    /// Looks at a path, and also says whether it is a folder. That has the sum of its files' sizes, and their newest
-    /// time.
-    pub fn of(path: &Path) -> io::Result<(Self, bool)> {
-        let modified =
-            |metadata: &Metadata| metadata.mtime().saturating_mul(1_000_000_000).saturating_add(metadata.mtime_nsec());
-        let metadata = fs::metadata(path)?;
-        if metadata.is_file() {
-            return Ok((Self { size: metadata.len(), modified: modified(&metadata), etag: None }, false));
-        }
-        if !metadata.is_dir() {
-            return Err(io::Error::other("it is not a regular file"));
-        }
-        let mut sum = Self::default();
-        // Folders count for the time, because renaming a chunk changes nothing else.
-        for entry in walkdir::WalkDir::new(path).follow_links(true) {
-            let metadata = entry?.metadata()?;
-            sum.size += if metadata.is_file() { metadata.len() } else { 0 };
-            sum.modified = sum.modified.max(modified(&metadata));
-        }
-        Ok((sum, true))
-    }
-
-    /// Whether the file was modified within this time. For a time of zero it never was, even if its clock is ahead.
-    pub fn is_younger_than(&self, age: Duration) -> bool {
-        let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as i128;
-        !age.is_zero() && now() - i128::from(self.modified) < age.as_nanos() as i128
-    }
-
-    /// Whether a path that had the other fingerprint, and has this one now, can be taken to have the same content.
-    pub fn matches(&self, other: &Self) -> bool {
-        self.size == other.size && self.etag == other.etag && (self.etag.is_some() || self.modified == other.modified)
-    }
-}
 
 /// The BLAKE3 hash of a file's content, which tells whether two files are the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
