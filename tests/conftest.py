@@ -1,7 +1,9 @@
+import os
 from functools import partial
 
 import helpers
 import pytest
+import web
 from s3 import bucket, s3_server  # noqa: F401 (fixtures)
 
 import ndkeep
@@ -19,8 +21,18 @@ def folder(tmp_path, monkeypatch, request):
         request.getfixturevalue("layout")  # Before any fixture makes a table.
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     (tmp_path / "in").mkdir()
     return tmp_path
+
+
+@pytest.fixture
+def server(folder):
+    """Serves the folder `in`."""
+    with web.serving(folder / "in") as server:
+        yield server
 
 
 @pytest.fixture(params=["rows", "tiles"])
