@@ -47,9 +47,10 @@ def summary(costs: list[Cost]) -> Cost:
     return Cost(statistics.median(cost.seconds for cost in costs), max(cost.peak_mib for cost in costs))
 
 
-def write_recipe(path: Path, root: Path, table: object, *steps: object, **more: object) -> Path:
+def write_recipe(path: Path, root: Path | str, table: object, *steps: object, **more: object) -> Path:
     settings = table if isinstance(table, dict) else {"uri": str(table)}
-    recipe = {"version": 1, "root": str(root.resolve()), "table": settings, **more}
+    place = str(root.resolve()) if isinstance(root, Path) else root
+    recipe = {"version": 1, "root": place, "table": settings, **more}
     path.write_text(json.dumps(recipe | {"steps": steps or [{"ingest": {"files": "**/*"}}]}))
     return path
 

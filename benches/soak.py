@@ -2,11 +2,14 @@
 """Kills and races commands at random, and flips bits, while a reader queries. Exits 1 if data is lost or doubled."""
 
 import argparse
+import atexit
+import contextlib
 import hashlib
 import json
 import os
 import random
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -17,6 +20,9 @@ from pathlib import Path
 import netCDF4
 from measuring import EXECUTABLE, remove, size, write_recipe
 
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/python"))
+import nginx
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="at least 1,000 NetCDF files that have TEMP")
 parser.add_argument("--kills", type=int, default=600)
@@ -24,12 +30,15 @@ parser.add_argument("--races", type=int, default=400)
 parser.add_argument("--flips", type=int, default=50)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--layout", choices=["rows", "tiles"], default="rows")
+parser.add_argument("--web", action="store_true", help="take the files from nginx on loopback")
 arguments = parser.parse_args()
 rng, pool, tally = random.Random(arguments.seed), sorted(arguments.folder.rglob("*.nc")), Counter()
 scratch = Path(tempfile.mkdtemp())
 print(f"After a failure, the table stays in {scratch}", flush=True)
 folder, table = scratch / "in", scratch / "table.lance"
 folder.mkdir()
+atexit.register((servers := contextlib.ExitStack()).close)
+root = servers.enter_context(nginx.serving(folder)).url if arguments.web else folder
 settings = {"uri": str(table), "layout": arguments.layout, "tile_threshold": 20, "tile_shape": {"N_LEVELS": 32}}
 mirror = {"sync": {"files": "*.nc", "commit_every": 5, "max_removed": 1000}}
 steps = [mirror, {"compact": {"target_fragment_size": "2MiB"}}, {"cleanup": {"older_than": "5s"}}]
@@ -120,8 +129,8 @@ def change_fix():
         "when": when,
         "set": {"FIXED": f"coalesce(FIXED, 0) + {amount}"},
     }
-    write_recipe(RUN[1], folder, settings, *steps, read={"fixes": [fix]})
-    write_recipe(REBUILD[1], folder, settings, {"sync": {"files": "*.nc"}}, read={"fixes": [fix]})
+    write_recipe(RUN[1], root, settings, *steps, read={"fixes": [fix]})
+    write_recipe(REBUILD[1], root, settings, {"sync": {"files": "*.nc"}}, read={"fixes": [fix]})
 
 
 def latest_run():
