@@ -99,7 +99,7 @@ impl Archive {
     }
 }
 
-/// Sorts files by path. Of those with one path, the one with the highest version stays.
+/// Sorts files by path. Of those with one path, one stays.
 fn keep_each_once(files: &mut Vec<SourceFile>) {
     fn version(file: &SourceFile) -> Option<&str> {
         file.fingerprint.as_ref().ok()?.etag.as_deref()
@@ -108,6 +108,9 @@ fn keep_each_once(files: &mut Vec<SourceFile>) {
     files.dedup_by(|other, kept| {
         if other.path != kept.path {
             return false;
+        }
+        if let (Ok(kept), Ok(other)) = (&mut kept.fingerprint, &other.fingerprint) {
+            kept.add_version(other);
         }
         match (&kept.exact_address, other.exact_address.take()) {
             // Taking one of them would lose the other without a word.

@@ -12,13 +12,17 @@ use serde::{Deserialize, Serialize};
 const IN_INDEX: &str = "version ";
 const IN_LISTING: &str = "listed ";
 const UNREPEATABLE: &str = "fetched ";
+/// Only caches have this one. The time at which the wait began follows it.
+const AWAITED: &str = "awaited ";
+/// For how long a file is expected to follow a new version in its index.
+const AWAITED_SECONDS: i64 = 7 * 24 * 3600;
 
 /// What a listing or a download tells of a file. It changes whenever the file is written.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fingerprint {
     /// `None` for a file that an index or a page names, until it is fetched. Its time is unknown too.
     pub size: Option<u64>,
-    /// Nanoseconds since 1970.
+    /// Nanoseconds since 1970, or 0 if a server does not say.
     pub modified: i64,
     /// A server's ETag, or the version that an index or a page gives.
     pub etag: Option<Box<str>>,
@@ -83,10 +87,51 @@ impl Fingerprint {
         version.starts_with(IN_LISTING).then(|| if version.matches(':').count() > 1 { 1 } else { 60 })
     }
 
-    /// Whether a server could say that its file still has this fingerprint.
+    /// The ETag, unless it is a version of ours.
+    pub(super) fn servers_etag(&self) -> Option<&str> {
+        let is_ours =
+            |etag: &str| [IN_INDEX, IN_LISTING, UNREPEATABLE, AWAITED].iter().any(|any| etag.starts_with(any));
+        self.etag.as_deref().filter(|etag| !is_ours(etag))
+    }
+
+    /// Whether a server could say that its file still has this fingerprint: by its ETag, or else by its time.
     pub(super) fn can_be_revalidated(&self) -> bool {
-        let is_ours = |etag: &str| [IN_INDEX, IN_LISTING, UNREPEATABLE].iter().any(|start| etag.starts_with(start));
-        self.size.is_some() && !self.etag.as_deref().is_some_and(is_ours)
+        self.size.is_some() && (self.etag.as_deref() == self.servers_etag() || self.awaited_since().is_some())
+    }
+
+    /// What to remember of a fetched file that had the `earlier` fingerprint.
+    ///
+    /// If its index has a new version and the file has not been touched, the index is probably ahead of it. To remember
+    /// that version would be to miss the change when it comes.
+    pub fn after(&self, earlier: Option<&Self>) -> Self {
+        let is_in_index = |any: &Self| any.etag.as_deref().is_some_and(|etag| etag.starts_with(IN_INDEX));
+        let is_untouched = |earlier: &&Self| (self.size, self.modified) == (earlier.size, earlier.modified);
+        let Some(earlier) = earlier.filter(is_untouched).filter(|_| is_in_index(self) && self.modified != 0) else {
+            return self.clone();
+        };
+        let now = chrono::Utc::now().timestamp();
+        let has_new_version = is_in_index(earlier) && earlier.etag != self.etag;
+        match earlier.awaited_since().or(has_new_version.then_some(now)) {
+            Some(since) if now - since < AWAITED_SECONDS => {
+                Self { etag: Some(format!("{AWAITED}{since}").into()), ..*self }
+            }
+            _ => self.clone(),
+        }
+    }
+
+    fn awaited_since(&self) -> Option<i64> {
+        self.etag.as_deref()?.strip_prefix(AWAITED)?.parse().ok()
+    }
+
+    /// Takes in the version of a second listing of the same file, so that a change of either shows.
+    pub(super) fn add_version(&mut self, other: &Self) {
+        if let (None, Some(ours), Some(theirs)) = (self.size, &self.etag, &other.etag)
+            && ours != theirs
+            && theirs.starts_with(IN_INDEX)
+        {
+            self.etag =
+                Some(Self::version_in_index(&blake3::hash(format!("{ours}\0{theirs}").as_bytes()).to_hex()[..32]));
+        }
     }
 
     /// The size, or 0 if that is unknown.
@@ -116,5 +161,19 @@ impl Fingerprint {
             Some(_) => self.etag == other.etag && self.may_have_size(other.size),
             None => self.size.is_some() && self == other,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_never_follows_its_index_is_not_awaited_for_ever() {
+        let with = |etag: String| Fingerprint { size: Some(1), modified: 1, etag: Some(etag.into()) };
+        let awaited_for = |seconds| with(format!("{AWAITED}{}", chrono::Utc::now().timestamp() - seconds));
+        let (fetched, recent) = (with(format!("{IN_INDEX}2")), awaited_for(3600));
+        assert_eq!(fetched.after(Some(&recent)), recent);
+        assert_eq!(fetched.after(Some(&awaited_for(AWAITED_SECONDS))), fetched);
     }
 }

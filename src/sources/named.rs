@@ -21,7 +21,10 @@ impl Named {
     pub fn typed(text: &str, folder: &Root) -> Result<Self> {
         match Medium::of(text) {
             Medium::Web => address::parse(text),
-            Medium::Disk | Medium::ObjectStore => Ok(Self::stored(text, folder)),
+            Medium::Disk | Medium::ObjectStore => match address::relative_with_query(text, folder) {
+                Some(url) => address::parse(&url),
+                None => Ok(Self::stored(text, folder)),
+            },
         }
     }
 

@@ -46,6 +46,9 @@ impl Pattern {
             return Err(Error::usage(format!("`{text}` has a backslash"))
                 .hint("separate folders with /; write [*] for a literal *"));
         }
+        if let Some(url) = address::relative_with_query(text, root) {
+            return Self::new(&url, root);
+        }
         let is_url = Medium::of(text) == Medium::Web;
         if is_url && let Some(pattern) = Self::with_query(text)? {
             return Ok(pattern);
@@ -74,12 +77,10 @@ impl Pattern {
         Ok(Self { folder, parts, link: None })
     }
 
-    /// In a URL, `?` is a wildcard unless a name and `=` follow it.
     fn with_query(text: &str) -> Result<Option<Self>> {
-        static QUERY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\?[^/?=*]+=").expect("valid"));
-        let Some(query) = QUERY.find(text) else { return Ok(None) };
+        let Some(query) = address::query_start(text) else { return Ok(None) };
         let Named { location, link, .. } = address::parse(text)?;
-        let path = address::split(&text[..query.start()]).1;
+        let path = address::split(&text[..query]).1;
         match location.rsplit_once('/').filter(|_| !has_wildcard(path) && !address::split(&location).1.is_empty()) {
             Some((folder, name)) => Ok(Some(Self { folder: folder.into(), parts: vec![Part::literal(name)], link })),
             None => Err(Error::usage("only the URL of a single file can have a query")

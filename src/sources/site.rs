@@ -53,6 +53,8 @@ pub struct Wanted<'a> {
     pub listed: &'a Fingerprint,
     /// What an earlier download has shown. If that still holds, nothing is fetched.
     pub earlier: Option<&'a Fingerprint>,
+    /// Whether it is an index or a list, of which a part would pass for the whole.
+    pub has_lines: bool,
 }
 
 /// How a request for a file has ended, with the fingerprint that its rows are to have.

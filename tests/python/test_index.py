@@ -63,9 +63,57 @@ def test_an_unchanged_file_costs_no_request_and_a_changed_one_a_single_download(
     run(job)
     assert len(server.requests()) == 4
     publish(7, "in/d/0.nc")
+    web.age("in/d/1.nc")
     write_index(["d/0.nc,2", "d/1.nc,2", ROWS[2]])
     assert (counts(run(job)), server.asked_for()) == ({"replaced": 1, "unchanged": 2}, ["0.nc", "1.nc"])
     assert (counts(run(job)), server.asked_for("")) == ({"unchanged": 3}, ["index.csv"])
+
+
+@pytest.mark.parametrize("read", [{}, {"key": "{{ file.name }}{{ attrs.station[0] }}"}])
+def test_a_file_that_follows_its_index_late_is_not_missed(server, job, read):
+    run(job := job | {"read": read})
+    write_index(["d/0.nc,2", *ROWS[1:]])
+    for _ in range(3):
+        server.requests()
+        assert counts(run(job)) == {"unchanged": 3}
+    assert "if-modified-since" in server.requests()[-1].headers
+    publish(4, "in/d/0.nc")
+    assert (counts(run(job)), server.asked_for()) == ({"replaced": 1, "unchanged": 2}, ["0.nc"])
+    assert (counts(run(job)), server.asked_for()) == ({"unchanged": 3}, [])
+
+
+def test_a_second_row_for_a_path_counts_as_a_new_version(job):
+    run(job)
+    publish(4, "in/d/0.nc")
+    write_index([*ROWS, "d/0.nc,1"])
+    assert counts(run(job)) == {"replaced": 1, "unchanged": 2}
+
+
+def test_a_key_is_never_from_other_content_than_its_row(server, job):
+    job["read"] = {"key": "{{ attrs.station }}"}
+    write_index(["d/0.nc,1"])
+    run(job)
+    cli("delete", "t.lance", "--filter", "true")
+    publish(4, "in/d/0.nc")
+    assert counts(run(job)) == {"waiting": 1}
+    assert [file["key"] for file in run(job)["steps"][0]["files"]] == ["S4"]
+
+
+def test_an_index_that_is_cut_on_its_way_without_a_length_removes_nothing(server, job):
+    run(job)
+    whole = Path("in/index.csv").read_bytes()
+
+    def ending_at(end):
+        def send(handler):
+            handler.answer(200, handler.proper_reply()[1] | {"Content-Length": None}, whole[:end])
+            handler.close_connection = True
+
+        return send
+
+    server.spoil("index.csv", ending_at(whole.index(b"\nd/2")))
+    assert "stops within a line" in run(job, code=1)["error"]["message"]
+    server.spoil("index.csv", ending_at(whole.index(b"d/2")), times=1)
+    assert counts(run(job)) == {"unchanged": 2} and stations() == STORED
 
 
 def test_an_unchanged_object_costs_no_request_either(job, bucket):
@@ -93,7 +141,7 @@ def test_the_brake_holds_when_where_keeps_nothing(job):
     assert "keep none of the 3 row(s)" in report["steps"][0]["warnings"][0]["message"]
 
 
-WHOLE = "".join(f"{line}\n" for line in ['# A comment, with "quotes', "file,updated", *ROWS])
+WHOLE = "".join(f"{line}\n" for line in ['# A comment,"with a quote', "file,updated", *ROWS])
 SPELLINGS = {
     "BOM and CRLF": WHOLE.replace("\n", "\r\n").encode("utf-8-sig"),
     "CR": WHOLE.replace("\n", "\r").encode(),
@@ -185,6 +233,22 @@ def test_a_run_with_an_older_index_leaves_what_a_later_run_has_stored(job, folde
         run(job)
         os.remove("paused")
     assert slow.returncode == 0 and sorted(stations().values()) == [0, 1, 2, 3, 4]
+
+
+def test_a_run_with_an_older_index_does_not_put_a_lower_rank_back(job, folder):
+    job["read"] = {"key": "{{ file.stem[-1] }}", "rank": "{{ 1 if file.name[0] == 'D' else 0 }}"}
+    run(job)
+    for number, name in [(2, "moved/2.nc"), (3, "d/R3.nc"), (4, "d/D3.nc")]:
+        publish(number, f"in/{name}")
+    # The move makes the slow run look at the index a second time, before the other run comes.
+    write_index([*ROWS[:2], "moved/2.nc,1", "d/R3.nc,1"])
+    pause = {"NDKEEP_PAUSE": f"batch-read:{folder}/paused"}
+    with subprocess.Popen([EXECUTABLE, "run", save(job)], env=os.environ | pause):
+        wait_until(Path("paused").exists)
+        write_index([*ROWS[:2], "moved/2.nc,1", "d/D3.nc,1"])
+        run(job)
+        os.remove("paused")
+    assert stations()["d/D3.nc"] == 4
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,29 @@ def test_urls_that_differ_only_in_their_query_fail_and_none_is_dropped_silently(
     assert "differ only in their query" in failures(report)["a.nc"]["message"]
 
 
+def test_a_relative_url_may_be_signed_too_and_two_steps_keep_their_queries_apart(server):
+    publish(1, "other.nc")
+    server.fault = lambda request: request.query.endswith("2") and web.reply(200, Path("other.nc").read_bytes())
+    Path("list.txt").write_text(f"a.nc?key={SECRET}2")
+    job = web_recipe(server.url, f"a.nc?key={SECRET}1", step="ingest", read={"key": "{{ attrs.station }}"})
+    job["steps"].append({"ingest": {"files_from": "list.txt"}})
+    done = cli("run", save(job), "--json")
+    assert cli("sql", "t.lance", "SELECT source.key AS k FROM datasets", "--format=csv").stdout.split() == [
+        "k",
+        "S0",
+        "S1",
+    ]
+    assert_untold(done)
+
+
+def test_a_list_on_the_web_cannot_have_the_default_login_sent_elsewhere(server):
+    Path("netrc").write_text(f"default login me password {SECRET}")
+    with web.serving("in") as other:
+        Path("in/list.txt").write_text(f"{other.url}/a.nc")
+        run(web_recipe(".", None, {"allow_http": True}, step="ingest", files_from=f"{server.url}/list.txt"))
+        assert authorizations(other) == {(None, None)} != authorizations(server)
+
+
 def test_a_broken_netrc_is_named_and_not_quoted(server):
     Path("netrc").write_text(f"machine 127.0.0.1 login me password my {SECRET}")
     done = cli("run", save(web_recipe(server.url)), code=1)

@@ -194,6 +194,22 @@ def test_a_file_waits_until_its_download_shows_that_it_is_old_enough(server):
     assert stations() == {"old.nc": 0, "arriving.nc": 1}
 
 
+def test_a_file_whose_server_gives_no_time_does_not_wait(server):
+    server.validators = ["ETag"]
+    publish(0, "in/a.nc")
+    assert counts(run(web_recipe(server.url, min_age="1h"))) == {"added": 1}
+
+
+def test_what_one_root_has_said_about_a_path_is_not_asked_of_another():
+    publish(4, "in/older/a.nc")
+    publish(0, "in/newer/a.nc")
+    with pythons_server("in") as server:
+        for root in ["newer", "newer", "older"]:
+            web.age("in/newer/a.nc")
+            run(web_recipe(f"{server.url}/{root}"))
+    assert stations() == {"a.nc": 4}
+
+
 def test_a_table_from_a_local_mirror_goes_on_from_the_web_and_a_correction_stays(server):
     for number in range(3):
         publish(number, f"in/{number}.nc")

@@ -9,7 +9,10 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, Float64Array, NullArray, StringArray, TimestampMicrosecondArray};
 use chrono::NaiveDate;
-use datafusion::sql::sqlparser::ast::{BinaryOperator, DataType, Expr, Ident, Value, visit_expressions_mut};
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Value,
+    visit_expressions_mut,
+};
 use regex::Regex;
 
 use super::planning::stand_in;
@@ -22,12 +25,19 @@ use crate::table::{dialect, sql};
 /// The length of a time that is written as `20260301120000`.
 const COMPACT_TIME_DIGITS: usize = 14;
 
+/// A year and a month, and perhaps a day.
+static DATE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\d{4}[-/]\d\d?([-/]\d)?").expect("valid"));
+/// The functions that give one of their arguments.
+const CHOOSING: [&str; 5] = ["greatest", "least", "coalesce", "nvl", "ifnull"];
+
 /// What a column's fields are read as.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kind {
     Text,
     Number,
     Time,
+    /// It is ordered against digits in quotes, which may be a number, a date or the start of a text.
+    BesideDigits,
 }
 
 /// A condition that has been parsed.
@@ -71,7 +81,9 @@ impl TextCondition {
         for (input, (column, kind)) in self.inputs.0.iter_mut().enumerate() {
             let fields = (0..rows).map(|row| Some(field(row, input)).filter(|field| !field.is_empty()));
             let fields: Vec<Option<Cow<str>>> = fields.map(|field| field.map(String::from_utf8_lossy)).collect();
-            *kind = kind.or_else(|| Kind::of_fields(&fields));
+            if matches!(kind, None | Some(Kind::BesideDigits)) {
+                *kind = Kind::of_fields(&fields, kind.is_some()).or(*kind);
+            }
             arrays.push(read(&fields, *kind, column)?);
         }
         let result = self.expression.test(&arrays, rows).map_err(|error| {
@@ -127,6 +139,15 @@ impl Inputs {
     fn replace(&mut self, operand: &mut Expr, kind: Option<Kind>) {
         match operand {
             Expr::Nested(inner) => self.replace(inner, kind),
+            Expr::Function(Function { name, args: FunctionArguments::List(list), .. })
+                if CHOOSING.contains(&name.to_string().to_lowercase().as_str()) =>
+            {
+                for argument in &mut list.args {
+                    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(inner)) = argument {
+                        self.replace(inner, kind);
+                    }
+                }
+            }
             // A name that we have made has no place in the text.
             Expr::Identifier(name) if name.span.start.line > 0 => {
                 let input = (name.value.clone(), kind);
@@ -144,7 +165,6 @@ impl Inputs {
 impl Kind {
     /// What a column is that is compared with this.
     fn of_value(value: &Expr, is_ordering: bool) -> Option<Self> {
-        static DATE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^\d{4}[-/]\d\d?([-/]\d)?").expect("valid"));
         static COMPUTED_TIME: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r"(?i)\bnow\(|\bcurrent_(date|timestamp)|timestamp\b|\bdate '|(AS |::)date\b").expect("valid")
         });
@@ -156,7 +176,7 @@ impl Kind {
                     // A month that is only looked for may be a name, as of a cruise.
                     Some(date) if is_ordering || date.get(1).is_some() && time(text).is_some() => Some(Self::Time),
                     // A variable of the recipe comes in quotes, even if it is a latitude.
-                    _ if is_ordering && text.trim().parse::<f64>().is_ok() => None,
+                    _ if is_ordering && text.trim().parse::<f64>().is_ok() => Some(Self::BesideDigits),
                     _ => Some(Self::Text),
                 },
                 _ => None,
@@ -167,9 +187,11 @@ impl Kind {
     }
 
     /// `None` if all are empty. Compact times stay text, which sorts as they do and can be compared with a year.
-    fn of_fields(fields: &[Option<Cow<str>>]) -> Option<Self> {
+    fn of_fields(fields: &[Option<Cow<str>>], is_beside_digits: bool) -> Option<Self> {
         let mut fields = fields.iter().flatten().peekable();
-        fields.peek()?;
+        if DATE.is_match(fields.peek()?) && is_beside_digits {
+            return Some(Self::Time);
+        }
         let is_number = |field: &Cow<str>| field.len() != COMPACT_TIME_DIGITS || field.contains('.');
         let are_numbers = fields.all(|field| is_number(field) && field.parse::<f64>().is_ok());
         Some(if are_numbers { Self::Number } else { Self::Text })
@@ -178,7 +200,7 @@ impl Kind {
 
 fn read(fields: &[Option<Cow<str>>], kind: Option<Kind>, column: &str) -> Result<ArrayRef, RowError> {
     Ok(match kind {
-        None => Arc::new(NullArray::new(fields.len())),
+        None | Some(Kind::BesideDigits) => Arc::new(NullArray::new(fields.len())),
         Some(Kind::Text) => Arc::new(fields.iter().map(Option::as_deref).collect::<StringArray>()),
         Some(Kind::Number) => Arc::new(Float64Array::from(parsed(fields, column, "number", |text| text.parse().ok())?)),
         Some(Kind::Time) => Arc::new(TimestampMicrosecondArray::from(parsed(fields, column, "time", time)?)),
@@ -218,9 +240,12 @@ fn time(text: &str) -> Option<i64> {
 mod tests {
     use super::*;
 
-    const HEADER: [&str; 4] = ["date", "latitude", "ocean", "kind"];
-    const ROWS: [[&str; 4]; 3] =
-        [["20260115120000", "5.5", "A", "846"], ["20260301000000", "41", "P", "085"], ["", "", "", "846"]];
+    const HEADER: [&str; 5] = ["date", "iso", "latitude", "ocean", "kind"];
+    const ROWS: [[&str; 5]; 3] = [
+        ["20260115120000", "2026-01-15T12:00:00Z", "5.5", "A", "846"],
+        ["20260301000000", "2026-03-01", "41", "P", "085"],
+        ["", "", "", "", "846"],
+    ];
 
     fn kept(text: &str) -> Result<Vec<usize>, RowError> {
         let mut condition = TextCondition::parse(text).unwrap();
@@ -252,6 +277,9 @@ mod tests {
             ("date > TIMESTAMP '2026-02-01 00:00:00'", &[1]),
             ("CAST(date AS DATE) = '2026-01-15'", &[0]),
             ("date > now() - INTERVAL '200 years' AND date LIKE '202601%'", &[0]),
+            ("greatest(date, iso) < '2026-02-01'", &[0]),
+            ("iso >= '20260201'", &[1]),
+            ("iso >= '2026-02-01' AND starts_with(iso, '2026-')", &[1]),
             ("substr(date, 5, 2) = '03'", &[1]),
             ("TRY_CAST(ocean AS DOUBLE) > 1", &[]),
         ] {

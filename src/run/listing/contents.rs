@@ -2,7 +2,7 @@
 //!
 //! A cache beside the table spares the next run from opening them again. Losing it costs only time.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
@@ -29,21 +29,32 @@ pub struct Looker<'a> {
     pub progress: &'a mut dyn Progress,
 }
 
-/// The next state of one step's cache.
-pub struct NewCache {
+/// One step's cache.
+pub struct Cache {
     file_name: String,
-    bytes: Vec<u8>,
+    /// Its next state, if that differs.
+    new_bytes: Option<Vec<u8>>,
 }
 
-impl NewCache {
-    /// A failure is ignored.
-    pub fn save(&self, store: &Store) {
-        let _ = store.write_checked_side_file(&self.file_name, self.bytes.clone());
+impl Cache {
+    /// Leaves out the contents that reading has shown not to be there any more. A failure is ignored.
+    pub fn save(&self, store: &Store, outdated: &FxHashSet<Digest>) {
+        let mut bytes = self.new_bytes.clone();
+        if !outdated.is_empty() {
+            let current = bytes.or_else(|| Some(store.read_checked_side_file(&self.file_name)?.into()));
+            let mut all: FxHashMap<String, Seen> =
+                serde_json::from_slice(&current.unwrap_or_default()).unwrap_or_default();
+            all.retain(|_, seen| !outdated.contains(&seen.0));
+            bytes = serde_json::to_vec(&all).ok();
+        }
+        if let Some(bytes) = bytes {
+            let _ = store.write_checked_side_file(&self.file_name, bytes);
+        }
     }
 }
 
-/// What a look has found for each file, or else how it has ended. And the cache, if that has changed.
-type Looked = (Vec<Result<Seen, Ending>>, Option<NewCache>);
+/// What a look has found for each file, or else how it has ended.
+type Looked = (Vec<Result<Seen, Ending>>, Option<Cache>);
 
 impl Looker<'_> {
     /// Answers the step's question for each of these files.
@@ -64,13 +75,17 @@ impl Looker<'_> {
         let mut cached: FxHashMap<&str, Seen> = serde_json::from_slice(&stored).unwrap_or_default();
         let mut found: Vec<_> =
             keys.iter().map(|key| cached.remove(key.as_str()).ok_or(Ending::StillChanging)).collect();
+        let earlier: Vec<_> = found.iter().map(|seen| seen.as_ref().ok()?.2.clone().map(Box::new)).collect();
         let has_news = self.revalidate(files, &mut found)?;
         let unknown: Vec<usize> = (0..files.len()).filter(|&file| found[file].is_err()).collect();
         let to_open: Vec<&SourceFile> = unknown.iter().map(|&file| files[file]).collect();
         with_progress(self.progress, &step.name, Activity::Identifying, unknown.len(), |progress| {
             self.pool.look_into_files(self.archive, &to_open, &load.read, |job, ending| {
                 found[unknown[job]] = match ending {
-                    Ending::Done { digest, content, .. } => Ok(Seen(digest, content, to_open[job].fetched().cloned())),
+                    Ending::Done { digest, content, .. } => {
+                        let fetched = to_open[job].fetched().map(|now| now.after(earlier[unknown[job]].as_deref()));
+                        Ok(Seen(digest, content, fetched))
+                    }
                     other => Err(other),
                 };
                 progress.advance();
@@ -78,11 +93,11 @@ impl Looker<'_> {
         })?;
 
         if !has_news && unknown.iter().all(|&file| found[file].is_err()) {
-            return Ok((found, None));
+            return Ok((found, Some(Cache { file_name, new_bytes: None })));
         }
         let known = keys.iter().zip(&found).filter_map(|(key, seen)| Some((key, seen.as_ref().ok()?)));
         let bytes = serde_json::to_vec(&known.collect::<FxHashMap<_, _>>())?;
-        Ok((found, Some(NewCache { file_name, bytes })))
+        Ok((found, Some(Cache { file_name, new_bytes: Some(bytes) })))
     }
 
     /// Forgets what was seen in remote files that have changed. Returns whether others have new fingerprints.

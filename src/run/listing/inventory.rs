@@ -2,11 +2,12 @@
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use ndkeep_decode::failure::Failure;
 use ndkeep_decode::warning::Warning;
 
-use super::contents::{Looker, NewCache, Seen};
+use super::contents::{Cache, Looker, Seen};
 use crate::error::Result;
 use crate::log::Phase;
 use crate::recipe::{Load, Policy, Step, StepKind};
@@ -21,6 +22,8 @@ pub struct ListedFile {
     pub is_excluded: bool,
     /// What a look into it has found, if the step's templates need one.
     seen: Option<Box<Seen>>,
+    /// Whether its reading has found other content than that.
+    is_seen_outdated: AtomicBool,
 }
 
 /// Why a file has no key.
@@ -55,7 +58,13 @@ impl ListedFile {
             Some(Err(Ending::Failed(failure))) => Err(NoKey::Failed(failure.clone().into())),
             Some(Err(_)) => Err(NoKey::StillChanging),
         };
-        Self { identity, is_excluded, seen: look.and_then(Result::ok).map(Box::new), file }
+        Self {
+            identity,
+            is_excluded,
+            seen: look.and_then(Result::ok).map(Box::new),
+            is_seen_outdated: false.into(),
+            file,
+        }
     }
 
     /// What a worker needs to read it.
@@ -67,6 +76,13 @@ impl ListedFile {
     /// Its digest, if it has been looked into.
     pub fn digest(&self) -> Option<Digest> {
         self.seen.as_ref().map(|seen| seen.0)
+    }
+
+    /// Whether a download that has been read has the content that its key is from. If not, the next run looks again.
+    pub fn confirm_download(&self, read: Digest) -> bool {
+        let is_other = self.file.fetched().is_some() && self.digest().is_some_and(|seen| seen != read);
+        self.is_seen_outdated.fetch_or(is_other, Ordering::Relaxed);
+        !is_other
     }
 
     /// The path as it is stored and reported.
@@ -99,7 +115,7 @@ pub struct StepFiles {
     /// The state of its index, if it has one.
     pub index: IndexListing,
     by_key: Vec<u32>,
-    new_cache: Option<NewCache>,
+    cache: Option<Cache>,
 }
 
 impl StepFiles {
@@ -107,7 +123,7 @@ impl StepFiles {
         let _phase = Phase::start(format!("listing the files of step {}", step.name));
         let (listing, index) = find_files(load, looker.archive)?;
         let excluded: Vec<bool> = listing.files.iter().map(|file| load.excludes(&file.path, looker.archive)).collect();
-        let (looks, new_cache) = if load.read.question.is_empty() {
+        let (looks, cache) = if load.read.question.is_empty() {
             (Vec::new(), None)
         } else {
             let taken = listing.files.iter().zip(&excluded).filter(|(_, is_excluded)| !**is_excluded);
@@ -125,7 +141,7 @@ impl StepFiles {
             let file = &files[position as usize];
             (file.key(), Reverse(file.rank()))
         });
-        Ok(Self { files, by_key, warnings: listing.warnings, index, new_cache })
+        Ok(Self { files, by_key, warnings: listing.warnings, index, cache })
     }
 
     /// The positions of the files that have a key, by key and then from the highest rank down.
@@ -195,7 +211,10 @@ impl Inventory {
 
     /// Keeps what has been learnt of the files' content for the next run.
     pub fn save_contents(&self, store: &Store) {
-        self.steps.iter().filter_map(|files| files.new_cache.as_ref()).for_each(|cache| cache.save(store));
+        for (cache, files) in self.steps.iter().filter_map(|step| Some((step.cache.as_ref()?, &step.files))) {
+            let outdated = files.iter().filter(|file| file.is_seen_outdated.load(Ordering::Relaxed));
+            cache.save(store, &outdated.filter_map(ListedFile::digest).collect());
+        }
     }
 
     /// The files of one step.

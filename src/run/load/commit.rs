@@ -69,6 +69,7 @@ impl Batch<'_, '_> {
             return Ok(Attempt::Done(()));
         }
         table.update_ledger(ledger)?;
+        self.loading.context.sources.look_afresh();
         self.drop_overtaken_files(ledger);
         self.drop_misfits(table)?;
 

@@ -79,7 +79,7 @@ impl DigestCache {
     pub fn of_step(context: &Context, step: &Step) -> Self {
         let owner = format!("{}\0{}\0{}\0{:?}", context.recipe.name, step.name, step.position, context.options.shard);
         let file_name = format!("digests/{}", &blake3::hash(owner.as_bytes()).to_hex()[..32]);
-        let fetched = FetchedDigests::new(format!("{file_name}-fetched"));
+        let fetched = FetchedDigests::new(&owner, &context.recipe.root);
         Self { file_name, stored: None, current: Vec::new(), has_changed: false, fetched }
     }
 

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::loading::Loading;
 use crate::error::Result;
 use crate::report::Outcome;
-use crate::sources::{Digest, Fingerprint};
+use crate::sources::{Digest, Fingerprint, Root};
 use crate::table::{Ledger, Store};
 
 /// What a download has shown.
@@ -21,11 +21,16 @@ pub struct FetchedDigests {
     stored: Option<FxHashMap<Box<str>, Record>>,
     /// By the file's position: those that this run has confirmed or found.
     current: Vec<(usize, Record)>,
+    /// The same for the earlier fingerprints of the files that have to be fetched again.
+    outdated: FxHashMap<usize, Fingerprint>,
 }
 
 impl FetchedDigests {
-    pub fn new(file_name: String) -> Self {
-        Self { file_name, stored: None, current: Vec::new() }
+    /// What one server has said about a path means nothing to another, so each root has its own.
+    pub fn new(owner: &str, root: &Root) -> Self {
+        let file_name =
+            format!("digests/{}", &blake3::hash(format!("{owner}\0{}", root.as_str()).as_bytes()).to_hex()[..32]);
+        Self { file_name, stored: None, current: Vec::new(), outdated: FxHashMap::default() }
     }
 
     /// Gives each of these files its digest, if its version or its server says that it is as before.
@@ -49,17 +54,19 @@ impl FetchedDigests {
         };
         let known: Vec<_> = files.iter().filter_map(earlier).collect();
         let asked: Vec<_> = known.iter().map(|(file, earlier, _)| (&loading.files[*file].file, *earlier)).collect();
-        for ((file, _, digest), confirmed) in known.iter().zip(sources.archive.revalidate(&asked)?) {
+        for ((file, earlier, digest), confirmed) in known.iter().zip(sources.archive.revalidate(&asked)?) {
             if let Some(fingerprint) = confirmed {
                 loading.digests[*file] = Some(*digest);
                 self.current.push((*file, (fingerprint, *digest)));
+            } else {
+                self.outdated.insert(*file, (*earlier).clone());
             }
         }
         Ok(())
     }
 
     pub fn insert(&mut self, file: usize, fingerprint: &Fingerprint, digest: Digest) {
-        self.current.push((file, (fingerprint.clone(), digest)));
+        self.current.push((file, (fingerprint.after(self.outdated.get(&file)), digest)));
     }
 
     /// Writes what the rows do not tell, if that has changed. A failure is ignored.

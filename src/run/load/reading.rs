@@ -88,6 +88,10 @@ impl Reading<'_, '_> {
         let file = chosen.file;
         self.loading.report.record_time(self.loading.files[file].path(), time);
         let table_warnings = std::mem::take(&mut self.warnings);
+        let ending = match ending {
+            Ending::Done { digest, .. } if !self.loading.files[file].confirm_download(digest) => Ending::StillChanging,
+            other => other,
+        };
         match (ending, self.misfit.take()) {
             _ if self.loading.proves_too_young(file) => {
                 self.receiver.withdraw(file);

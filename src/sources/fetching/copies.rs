@@ -1,6 +1,7 @@
 //! The temporary files of one command. They are in a locked folder, so the next run can tell when one was killed.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
@@ -10,7 +11,7 @@ use ndkeep_decode::failure::{Failure, FailureKind};
 use tempfile::TempPath;
 
 use super::room::Claim;
-use crate::sources::{Fingerprint, Unavailable};
+use crate::sources::{Fingerprint, SourceFile, Unavailable};
 use crate::storage::Drafts;
 
 /// The most that is kept of files which may have to be read again.
@@ -27,7 +28,7 @@ pub struct Copies {
 
 #[derive(Default)]
 struct Spares {
-    by_path: HashMap<Box<str>, Result<Copy, Unavailable>>,
+    by_address: HashMap<Address, Result<Copy, Unavailable>>,
     bytes: u64,
 }
 
@@ -65,19 +66,19 @@ impl Copies {
     }
 
     /// Keeps what a request has brought for the next use of its file, if there is room.
-    pub(super) fn keep(&self, path: &str, copy: Result<Copy, Unavailable>) {
-        self.take(path);
+    pub(super) fn keep(&self, file: &SourceFile, copy: Result<Copy, Unavailable>) {
+        self.take(file);
         let mut spares = self.spares.lock().expect("not poisoned");
         if spares.bytes + bytes_on_disk(&copy) <= SPARE_BYTES {
             spares.bytes += bytes_on_disk(&copy);
-            spares.by_path.insert(path.into(), copy);
+            spares.by_address.insert(address_of(file), copy);
         }
     }
 
     /// Gives up what has been kept for a file.
-    pub(super) fn take(&self, path: &str) -> Option<Result<Copy, Unavailable>> {
+    pub(super) fn take(&self, file: &SourceFile) -> Option<Result<Copy, Unavailable>> {
         let mut spares = self.spares.lock().expect("not poisoned");
-        let copy = spares.by_path.remove(path)?;
+        let copy = spares.by_address.remove(&address_of(file))?;
         spares.bytes -= bytes_on_disk(&copy);
         Some(copy)
     }
@@ -86,6 +87,13 @@ impl Copies {
     pub(super) fn spare_bytes(&self) -> u64 {
         self.spares.lock().expect("not poisoned").bytes
     }
+}
+
+/// Two steps may list one path with different queries.
+type Address = (Box<str>, Option<Box<OsString>>);
+
+fn address_of(file: &SourceFile) -> Address {
+    (file.path.clone(), file.exact_address.clone())
 }
 
 fn bytes_on_disk(copy: &Result<Copy, Unavailable>) -> u64 {

@@ -39,7 +39,7 @@ impl Archive {
         site.connect(location)?;
         let listed = &Fingerprint::unmeasured(None);
         let earlier = earlier.filter(|earlier| earlier.can_be_revalidated());
-        let wanted = Wanted { location: location.clone(), link: link.as_deref(), listed, earlier };
+        let wanted = Wanted { location: location.clone(), link: link.as_deref(), listed, earlier, has_lines: true };
         let mut draft = self.copies.draft(location, max_bytes);
         let copy = match block_on_interruptibly(site.fetch(&wanted, &mut draft))? {
             Ok(Fetched::AsBefore(_)) => return Ok(Document::AsBefore),

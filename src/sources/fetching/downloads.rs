@@ -90,7 +90,7 @@ impl<'a> Downloads<'a> {
     pub fn release(&self, position: usize) {
         let arrival = self.arrivals.lock().expect("not poisoned").remove(&position);
         if let Some((Ok(copy), _)) = arrival.filter(|_| self.afterwards == Afterwards::KeepIfRoom) {
-            self.archive.copies.keep(&self.files[position].path, Ok(copy));
+            self.archive.copies.keep(self.files[position], Ok(copy));
         }
         self.room.pass(position);
     }
@@ -127,7 +127,7 @@ impl<'a> Downloads<'a> {
 
     async fn fetch(&self, errand: &Errand<'_>, claim: Claim<'a>) -> Arrival<'a> {
         let copies = &self.archive.copies;
-        if let Some(kept) = copies.take(&errand.file.path) {
+        if let Some(kept) = copies.take(errand.file) {
             return (kept, Some(claim));
         }
         let mut draft = copies.draft(&errand.wanted.location, MAX_FILE_BYTES);

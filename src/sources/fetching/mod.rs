@@ -37,7 +37,8 @@ impl Archive {
                 let location = self.root.resolve(&file.path);
                 site.connect(&location)?;
                 let link = file.exact_address.as_ref().and_then(|link| link.to_str());
-                errands.push(Errand { position, site, file, wanted: Wanted { location, link, listed, earlier: None } });
+                let wanted = Wanted { location, link, listed, earlier: None, has_lines: false };
+                errands.push(Errand { position, site, file, wanted });
             }
         }
         Ok(errands)

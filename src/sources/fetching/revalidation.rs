@@ -27,7 +27,7 @@ impl Archive {
             let ask = async |errand| (errand, self.ask(errand, at_once).await);
             let answers = futures::stream::iter(&errands).map(ask).buffer_unordered(at_once);
             for (errand, answer) in block_on_interruptibly(answers.collect::<Vec<_>>())? {
-                confirmed[errand.position] = answer;
+                confirmed[errand.position] = answer.map(|fingerprint| fingerprint.after(errand.wanted.earlier));
             }
         }
         Ok(confirmed)
@@ -35,7 +35,7 @@ impl Archive {
 
     /// Removes the copy that was kept of a file which turns out not to be needed.
     pub fn discard_copy(&self, file: &SourceFile) {
-        self.copies.take(&file.path);
+        self.copies.take(file);
     }
 
     async fn ask(&self, errand: &Errand<'_>, at_once: usize) -> Option<Fingerprint> {
@@ -43,10 +43,10 @@ impl Archive {
         let mut draft = self.copies.draft(&errand.wanted.location, room);
         match errand.site.fetch(&errand.wanted, &mut draft).await {
             Ok(Fetched::AsBefore(fingerprint)) => return Some(fingerprint),
-            Ok(Fetched::Copied(fingerprint)) => self.copies.keep(&errand.file.path, draft.finish(fingerprint)),
+            Ok(Fetched::Copied(fingerprint)) => self.copies.keep(errand.file, draft.finish(fingerprint)),
             // It is fetched in its turn.
             Err(Unavailable::TooLarge) => {}
-            Err(unavailable) => self.copies.keep(&errand.file.path, Err(unavailable)),
+            Err(unavailable) => self.copies.keep(errand.file, Err(unavailable)),
         }
         None
     }

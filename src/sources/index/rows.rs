@@ -21,7 +21,9 @@ const MEND: &str = "the index may be cut short or damaged; run again later, or h
 /// An index that is being read.
 pub struct Rows<'a> {
     shown_name: &'a str,
-    reader: csv::Reader<Measured>,
+    reader: csv::Reader<BufReader<Measured>>,
+    /// How many lines came before the reader's first.
+    skipped_lines: u64,
     header: Vec<String>,
     /// The first `filled` of these are the current batch. They are reused, since millions of rows pass through.
     batch: Vec<ByteRecord>,
@@ -67,6 +69,21 @@ fn unpacked(path: &Path) -> io::Result<Box<dyn Read>> {
     Ok(Box::new(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)))
 }
 
+/// A comment is no CSV, and may have any quotes. Returns the number of lines.
+fn skip_comments(text: &mut impl BufRead) -> io::Result<u64> {
+    let (mut lines, mut is_in_comment) = (0, false);
+    while let Some(&byte) = text.fill_buf()?.first() {
+        match byte {
+            b'\n' | b'\r' => is_in_comment = false,
+            _ if is_in_comment || byte == b'#' => is_in_comment = true,
+            _ => break,
+        }
+        lines += u64::from(byte == b'\n');
+        text.consume(1);
+    }
+    Ok(lines)
+}
+
 fn is_blank(row: &ByteRecord) -> bool {
     row.as_slice().trim_ascii().is_empty()
 }
@@ -76,13 +93,17 @@ impl<'a> Rows<'a> {
     pub fn open(path: &Path, shown_name: &'a str) -> Result<Self> {
         let unreadable = |error| Error::stopped(format!("{shown_name} cannot be read: {error}")).hint("check the path");
         let text = Measured { text: unpacked(path).map_err(unreadable)?, bytes: 0, row_start: 0, last_byte: b'\n' };
+        let mut text = BufReader::with_capacity(BUFFER_BYTES, text);
+        let skipped_lines =
+            skip_comments(&mut text).map_err(|error| Error::stopped(error).hint(MEND).context(shown_name))?;
         let mut format = csv::ReaderBuilder::new();
         let reader = format.has_headers(false).flexible(true).buffer_capacity(BUFFER_BYTES).from_reader(text);
         let (header, batch, ending) = Default::default();
-        let mut rows = Self { shown_name, reader, header, batch, filled: 0, count: 0, ending };
+        let mut rows = Self { shown_name, reader, skipped_lines, header, batch, filled: 0, count: 0, ending };
 
         let mut line = ByteRecord::new();
         while rows.read_line(&mut line)? {
+            // A spreadsheet may have put a comment in quotes.
             if !is_blank(&line) && !line[0].trim_ascii().starts_with(b"#") {
                 rows.header = line.iter().map(|name| String::from_utf8_lossy(name).trim().into()).collect();
                 return Ok(rows);
@@ -162,11 +183,11 @@ impl<'a> Rows<'a> {
     }
 
     fn at_line(&self, line: u64, error: Error) -> Error {
-        error.context(format_args!("{}:{line}", self.shown_name))
+        error.context(format_args!("{}:{}", self.shown_name, self.skipped_lines + line))
     }
 
     fn read_line(&mut self, into: &mut ByteRecord) -> Result<bool> {
-        let text = self.reader.get_mut();
+        let text = self.reader.get_mut().get_mut();
         text.row_start = text.bytes;
         let outcome = self.reader.read_byte_record(into);
         outcome.map_err(|error| self.at_line(self.reader.position().line(), Error::stopped(error).hint(MEND)))
@@ -195,7 +216,7 @@ impl<'a> Rows<'a> {
     fn check_ending(&self) -> Result<()> {
         let Ending { last_width, last_line, earlier_widths } = self.ending;
         let is_short = earlier_widths.is_some_and(|(narrowest, widest)| narrowest == widest && last_width < narrowest);
-        if is_short && !matches!(self.reader.get_ref().last_byte, b'\n' | b'\r') {
+        if is_short && !matches!(self.reader.get_ref().get_ref().last_byte, b'\n' | b'\r') {
             let error = Error::stopped("the index seems to stop in the middle of its last field");
             return Err(
                 self.at_line(last_line, error.hint("run again later; if it is whole, end it with a line break"))

@@ -183,10 +183,11 @@ impl Place {
         wanted: &Wanted<'_>,
         into: &mut Draft<'_>,
     ) -> object_store::Result<Result<Fetched, Unavailable>> {
-        let etag_of =
-            |known: &Fingerprint| Some(format!("\"{}\"", known.etag.as_ref().filter(|_| known.can_be_revalidated())?));
+        let etag_of = |known: &Fingerprint| Some(format!("\"{}\"", known.servers_etag()?));
         let (if_match, if_none_match) = (etag_of(wanted.listed), wanted.earlier.and_then(etag_of));
-        let options = GetOptions { if_match, if_none_match, ..GetOptions::default() };
+        let by_time = wanted.earlier.filter(|_| if_none_match.is_none());
+        let if_modified_since = by_time.map(|earlier| chrono::DateTime::from_timestamp_nanos(earlier.modified));
+        let options = GetOptions { if_match, if_none_match, if_modified_since, ..GetOptions::default() };
         let reply = self.bucket.store.get_opts(&self.path, options).await?;
         let fingerprint = with_listed_version(Fingerprint::of_object(&reply.meta), wanted);
         into.start_again();

@@ -2,14 +2,17 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::LazyLock;
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use regex::Regex;
 use url::{Origin, Url};
 
 use super::fault::Fault;
 use crate::error::{Error, Result};
 use crate::sources::local::printable;
 use crate::sources::{Named, Root};
+use crate::storage::{Medium, is_uri};
 
 /// `+` is escaped too, because some servers take it for a blank.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -79,6 +82,20 @@ pub fn names_below(page: &Url, link: &Url) -> Option<Vec<String>> {
 /// A URL without what may be a credential.
 pub fn shown(url: &Url) -> String {
     format!("{}{}", url.origin().ascii_serialization(), url.path())
+}
+
+/// Where the query of a glob or a relative path starts. There, `?` is a wildcard or a part of a name, unless a name and
+/// `=` follow it.
+pub fn query_start(text: &str) -> Option<usize> {
+    static QUERY: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\?[^/?=*]+=").expect("valid"));
+    QUERY.find(text).map(|query| query.start())
+}
+
+/// The whole URL, if a relative path has a query and starts from a root on the web.
+pub fn relative_with_query(text: &str, root: &Root) -> Option<String> {
+    let is_relative = root.medium() == Medium::Web && !text.starts_with('/') && !is_uri(text);
+    let (server, folder) = split(root.as_str());
+    (is_relative && query_start(text).is_some()).then(|| format!("{server}{}/{text}", escape(folder)))
 }
 
 /// Takes a URL as people write it: with escapes, or with the names as they are.

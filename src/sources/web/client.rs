@@ -124,6 +124,11 @@ impl Reply {
         self.header(header::CONTENT_LENGTH)?.parse().ok()
     }
 
+    /// Whether its body ends only with the connection, so that a cut does not show.
+    pub fn is_open_ended(&self) -> bool {
+        self.length().is_none() && self.header(header::TRANSFER_ENCODING).is_none()
+    }
+
     /// Whether it calls itself a page for a browser.
     pub fn is_labelled_html(&self) -> bool {
         self.header(header::CONTENT_TYPE).is_some_and(|kind| kind.to_lowercase().contains("html"))

@@ -14,9 +14,9 @@ use crate::error::{Error, Result};
 /// The recipe's `headers`, and the user's `.netrc`.
 pub struct Credentials {
     headers: HeaderMap,
-    /// The server that the headers are for, as in `https://host:8443`.
+    /// The server that the headers and a `default` login are for, as in `https://host:8443`.
     owner: OnceLock<String>,
-    /// Whether that is the root's. Otherwise it is the first that was named, and there may be no other.
+    /// Whether that is the root's. Otherwise it is the first that was named, and with headers the only one.
     is_owner_the_root: bool,
     netrc: Netrc,
     allow_http: bool,
@@ -33,11 +33,11 @@ impl Credentials {
 
     /// Takes note of a location that the user has named, unless it is unclear or unsafe to send it the headers.
     pub fn admit(&self, location: &str) -> Result<()> {
+        let server = address::split(location).0;
+        let owner = self.owner.get_or_init(|| server.into());
         if self.headers.is_empty() {
             return Ok(());
         }
-        let server = address::split(location).0;
-        let owner = self.owner.get_or_init(|| server.into());
         if owner != server && !self.is_owner_the_root {
             return Err(Error::stopped(format!("nothing says whether `headers` are for {owner} or for {server}"))
                 .hint("set `root` to an address on the server that is to get them"));
@@ -78,7 +78,9 @@ impl Credentials {
         let own_entry = self.netrc.hosts.iter().find(|(machine, _)| machine.eq_ignore_ascii_case(host));
         let own_entry = own_entry.map(|(_, login)| login);
         if url.origin() == *home {
-            return own_entry.or(self.netrc.hosts.get("default"));
+            // A list on the web may name any server.
+            let is_owner = self.gives_headers_to(&home.ascii_serialization());
+            return own_entry.or(self.netrc.hosts.get("default").filter(|_| is_owner));
         }
         // An entry names no port, and another port may be another's service. The usual one for TLS is not.
         own_entry.filter(|_| url.scheme() == "https" && url.port().is_none())

@@ -10,9 +10,9 @@ use super::address::{Target, shown};
 use super::client::{Client, Reply};
 use super::fault::{Fault, FaultKind, LOGIN_HINT};
 use super::stamp::{self, Stamp};
-use crate::sources::Unavailable;
 use crate::sources::fetching::Draft;
 use crate::sources::site::{Fetched, Wanted};
+use crate::sources::{Fingerprint, Unavailable};
 
 /// Enough of a body's start to tell a page from data.
 const HEAD_BYTES: usize = 256;
@@ -134,7 +134,14 @@ impl Download<'_, '_> {
         }
         self.draft.make_room(size.unwrap_or(0)).await.map_err(Mishap::Here)?;
         match self.receive(&mut reply, size).await {
-            Ok(()) => Ok(Fetched::Copied(stamp.fingerprint(self.draft.written(), version))),
+            Ok(()) => {
+                let mut fingerprint = stamp.fingerprint(self.draft.written(), version);
+                if self.wanted.has_lines && reply.is_open_ended() {
+                    // It may be cut at the end of a line, so the second look before a removal must fetch it again.
+                    fingerprint.etag = Some(Fingerprint::unrepeatable_version());
+                }
+                Ok(Fetched::Copied(fingerprint))
+            }
             Err(Mishap::There(fault)) if fault.kind != FaultKind::Lasting => {
                 // A reply to a range that brings more shows that the download gets somewhere.
                 let kind = if start > 0 && self.draft.written() > start { FaultKind::Resumable } else { fault.kind };
@@ -165,7 +172,9 @@ impl Download<'_, '_> {
 
     async fn receive(&mut self, reply: &mut Reply, size: Option<u64>) -> Result<(), Mishap> {
         let mut head = (self.draft.written() == 0).then(Vec::new);
+        let mut last_byte = None;
         while let Some(bytes) = reply.next_bytes().await? {
+            last_byte = bytes.last().copied().or(last_byte);
             if let Some(head) = head.as_mut().filter(|head| head.len() < HEAD_BYTES) {
                 head.extend(bytes.iter().take(HEAD_BYTES));
             }
@@ -174,6 +183,13 @@ impl Download<'_, '_> {
         if size.is_some_and(|size| size != self.draft.written()) {
             return Err(Fault::passing("the reply was cut short").into());
         }
-        Ok(refuse_page(&head.unwrap_or_default(), reply, self.target)?)
+        let head = head.unwrap_or_default();
+        refuse_page(&head, reply, self.target)?;
+        // A cut shows when gzip is unpacked. A line break in UTF-16 may end in a zero.
+        let ends_well = head.starts_with(b"\x1f\x8b") || matches!(last_byte, Some(b'\n' | b'\r' | 0));
+        if self.wanted.has_lines && reply.is_open_ended() && !ends_well {
+            return Err(Fault::passing("the reply has no length, and stops within a line").into());
+        }
+        Ok(())
     }
 }

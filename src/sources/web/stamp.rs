@@ -25,7 +25,7 @@ pub fn seconds_of(date: &str) -> Option<i64> {
 
 /// The headers that ask for a file only if it is no longer this.
 pub fn unless_still(earlier: &Fingerprint) -> HeaderMap {
-    let (name, value) = match &earlier.etag {
+    let (name, value) = match earlier.servers_etag() {
         Some(etag) => (header::IF_NONE_MATCH, etag.to_string()),
         None => {
             let time = chrono::DateTime::from_timestamp_nanos(earlier.modified);
@@ -51,7 +51,7 @@ impl Stamp {
             None if self.is_reliable() => self.etag.as_deref().map(Box::from),
             None => Some(Fingerprint::unrepeatable_version()),
         };
-        let modified = self.modified.unwrap_or(self.now).saturating_mul(NANOS_PER_SECOND);
+        let modified = self.modified.unwrap_or(0).saturating_mul(NANOS_PER_SECOND);
         Fingerprint { size: Some(size), modified, etag }
     }
 
