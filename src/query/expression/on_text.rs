@@ -218,7 +218,10 @@ fn parsed<T>(
         parse(text).map(Some).ok_or_else(|| {
             let error =
                 Error::stopped(format!("{column} is `{:.80}`, which is no {wanted}", text.escape_debug().to_string()));
-            (Some(row), error.hint(format!("TRY_CAST({column} AS DOUBLE) takes such a field for null")))
+            (
+                Some(row),
+                error.hint(format!("have it mended, or compare TRY_CAST({column} AS DOUBLE), which is null for it")),
+            )
         })
     };
     fields.iter().enumerate().map(value).collect()

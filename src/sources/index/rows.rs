@@ -55,7 +55,11 @@ impl Read for Measured {
         if self.bytes > MAX_BYTES || self.bytes - self.row_start > MAX_ROW_BYTES {
             return Err(io::Error::other("an index may have 16 GiB, and a row 1 MiB"));
         }
-        let count = self.text.read(into)?;
+        // The decoder starts with three bytes, and the first buffer should have the whole header.
+        let mut count = self.text.read(into)?;
+        if self.bytes == 0 {
+            count += self.text.read(&mut into[count..])?;
+        }
         self.bytes += count as u64;
         self.last_byte = into[..count].last().copied().unwrap_or(self.last_byte);
         Ok(count)
@@ -84,6 +88,13 @@ fn skip_comments(text: &mut impl BufRead) -> io::Result<u64> {
     Ok(lines)
 }
 
+/// Spreadsheets also save with semicolons or tabs. The header tells by the one that it has most of.
+fn delimiter_of(start: &[u8]) -> u8 {
+    let header = start.split(|byte| matches!(byte, b'\n' | b'\r')).next().unwrap_or_default();
+    let count = |delimiter: &u8| header.iter().filter(|byte| *byte == delimiter).count();
+    [b'\t', b';', b','].into_iter().max_by_key(count).expect("three")
+}
+
 fn is_blank(row: &ByteRecord) -> bool {
     row.as_slice().trim_ascii().is_empty()
 }
@@ -97,6 +108,7 @@ impl<'a> Rows<'a> {
         let skipped_lines =
             skip_comments(&mut text).map_err(|error| Error::stopped(error).hint(MEND).context(shown_name))?;
         let mut format = csv::ReaderBuilder::new();
+        format.delimiter(delimiter_of(text.buffer()));
         let reader = format.has_headers(false).flexible(true).buffer_capacity(BUFFER_BYTES).from_reader(text);
         let (header, batch, ending) = Default::default();
         let mut rows = Self { shown_name, reader, skipped_lines, header, batch, filled: 0, count: 0, ending };
@@ -128,7 +140,7 @@ impl<'a> Rows<'a> {
                     .iter()
                     .take(NAMED_COLUMNS)
                     .map(|name| format!("`{:.80}`", name.escape_debug().to_string()));
-                let hint = format!("between its commas, the header has {}", shown.collect::<Vec<_>>().join(", "));
+                let hint = format!("the header has {}", shown.collect::<Vec<_>>().join(", "));
                 Err(error("no column").hint(hint).suggest(name, self.header.iter().map(String::as_str)))
             }
             _ => Err(error("several columns called").hint("give each its own name")),
