@@ -31,16 +31,21 @@ pub fn block_on<F: Future>(future: F) -> F::Output {
 
 /// As [`block_on`], for a wait that may be long, and can be given up at any point.
 pub fn block_on_interruptibly<F: Future>(future: F) -> Result<F::Output> {
-    let interruption = async {
+    block_on_unless(future, || check_interrupt().err())
+}
+
+/// Waits for a future, unless a reason to give it up comes first.
+pub fn block_on_unless<F: Future, R>(future: F, reason_to_stop: impl Fn() -> Option<R>) -> Result<F::Output, R> {
+    let stop = async {
         loop {
-            if let Err(error) = check_interrupt() {
-                return error;
+            if let Some(reason) = reason_to_stop() {
+                return reason;
             }
             tokio::time::sleep(std::time::Duration::from_millis(50)).await;
         }
     };
     block_on(async {
-        tokio::select! { biased; output = future => Ok(output), error = interruption => Err(error) }
+        tokio::select! { biased; output = future => Ok(output), reason = stop => Err(reason) }
     })
 }
 

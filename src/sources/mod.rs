@@ -75,6 +75,11 @@ impl SourceFile {
         Self { exact_address: exact_address.map(|address| Box::new(address.into())), ..self }
     }
 
+    /// The URL to ask for, where its path does not give that.
+    fn link(&self) -> Option<&str> {
+        self.exact_address.as_ref()?.to_str()
+    }
+
     /// The last part of its path.
     pub fn name(&self) -> &str {
         self.path.rsplit('/').next().unwrap_or(&self.path)

@@ -9,7 +9,7 @@ use regex::Regex;
 use super::web::address;
 use super::{Named, Root};
 use crate::error::{Error, Result};
-use crate::storage::Medium;
+use crate::storage::{Medium, split_uri};
 
 /// A glob from a recipe, divided into the folder to start at and a part for each level below it.
 #[derive(Clone)]
@@ -80,8 +80,8 @@ impl Pattern {
     fn with_query(text: &str) -> Result<Option<Self>> {
         let Some(query) = address::query_start(text) else { return Ok(None) };
         let Named { location, link, .. } = address::parse(text)?;
-        let path = address::split(&text[..query]).1;
-        match location.rsplit_once('/').filter(|_| !has_wildcard(path) && !address::split(&location).1.is_empty()) {
+        let path = split_uri(&text[..query]).1;
+        match location.rsplit_once('/').filter(|_| !has_wildcard(path) && !split_uri(&location).1.is_empty()) {
             Some((folder, name)) => Ok(Some(Self { folder: folder.into(), parts: vec![Part::literal(name)], link })),
             None => Err(Error::usage("only the URL of a single file can have a query")
                 .hint("put a token in `headers`, or list signed URLs in `files_from`")),

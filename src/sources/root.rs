@@ -1,6 +1,6 @@
 //! The folder or URI that relative paths start from.
 
-use crate::storage::{Medium, is_uri};
+use crate::storage::{Medium, is_uri, split_uri};
 
 /// An absolute folder or URI, from which paths are made absolute and to which they are made relative.
 #[derive(Clone, Debug)]
@@ -40,9 +40,7 @@ impl Root {
     pub fn resolve(&self, path: &str) -> String {
         let path = path.strip_prefix("file://").unwrap_or(path);
         let joined = if path.starts_with('/') || is_uri(path) { path.into() } else { format!("{}/{path}", self.0) };
-        let authority = if is_uri(&joined) { joined.find("://").map_or(0, |end| end + 3) } else { 0 };
-        let (start, rest) =
-            joined.split_at(joined[authority..].find('/').map_or(joined.len(), |slash| authority + slash));
+        let (start, rest) = split_uri(&joined);
         let mut parts = Vec::new();
         for part in rest.split('/') {
             match part {
@@ -61,7 +59,7 @@ impl Root {
 
     /// Whether a URI starts as it does, up to the port.
     pub fn shares_server_with(&self, uri: &str) -> bool {
-        super::web::address::split(uri).0 == super::web::address::split(&self.0).0
+        split_uri(uri).0 == split_uri(&self.0).0
     }
 
     /// How an absolute path or URI is stored.

@@ -35,3 +35,9 @@ pub fn is_uri(path: &str) -> bool {
     path.split_once("://")
         .is_some_and(|(scheme, _)| scheme.len() > 1 && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+'))
 }
+
+/// Divides a URI into its bucket or server, with the scheme in front, and its path. A plain path has only the second.
+pub fn split_uri(location: &str) -> (&str, &str) {
+    let authority = location.find("://").filter(|_| is_uri(location)).map_or(0, |end| end + 3);
+    location.split_at(location[authority..].find('/').map_or(location.len(), |slash| authority + slash))
+}

@@ -15,7 +15,7 @@ pub use errors::{ReadFault, disk_error, without_code_places};
 use lance_io::object_store::{
     ObjectStore, ObjectStoreParams, ObjectStoreRegistry, StorageOptionsAccessor, WrappingObjectStore,
 };
-pub use medium::{Medium, is_uri, only_sources_on_the_web};
+pub use medium::{Medium, is_uri, only_sources_on_the_web, split_uri};
 use object_store::path::Path;
 pub use retries::with_retries;
 

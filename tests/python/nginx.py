@@ -82,6 +82,7 @@ def free_port():
 @contextlib.contextmanager
 def serving(folder, tls=False, more="", modules=""):
     """`more` goes into the server's settings, and `modules` in front of all."""
+    assert NGINX and shutil.which("openssl"), "Install nginx and openssl, which the tests of web sources need."
     with tempfile.TemporaryDirectory() as name:
         server = Nginx(home := Path(name), free_port(), tls)
         more += make_certificate(home) if tls else ""

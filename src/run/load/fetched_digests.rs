@@ -9,7 +9,7 @@ use super::loading::Loading;
 use crate::error::Result;
 use crate::report::Outcome;
 use crate::sources::{Digest, Fingerprint, Root};
-use crate::table::{Ledger, Store};
+use crate::table::{Ledger, Source, Store};
 
 /// What a download has shown.
 type Record = (Fingerprint, Digest);
@@ -45,9 +45,7 @@ impl FetchedDigests {
         });
         let earlier = |&file: &usize| {
             let path = loading.files[file].path();
-            // The time of a copy under another root means nothing to this server.
-            let row =
-                ledger.source_of(loading.key(file)).filter(|row| *row.path == *path && sources.roots.is_current(row));
+            let row = own_row(file, loading, ledger);
             let cached = stored.get(path).map(|(fingerprint, digest)| (fingerprint, *digest));
             let (fingerprint, digest) = cached.or(row.map(|row| (&row.fingerprint, row.digest)))?;
             Some((file, fingerprint, digest))
@@ -72,10 +70,7 @@ impl FetchedDigests {
     /// Writes what the rows do not tell, if that has changed. A failure is ignored.
     pub fn save(self, loading: &Loading, ledger: &Ledger, store: &Store) {
         let is_worth_keeping = |(file, (fingerprint, digest)): &(usize, Record)| {
-            let is_in_row = ledger.source_of(loading.key(*file)).is_some_and(|row| {
-                let is_own = *row.path == *loading.files[*file].path() && loading.context.sources.roots.is_current(row);
-                is_own && row.fingerprint == *fingerprint
-            });
+            let is_in_row = own_row(*file, loading, ledger).is_some_and(|row| row.fingerprint == *fingerprint);
             // What a server sent in place of a file must not be taken for that file from now on.
             let is_settled =
                 matches!(loading.outcome(*file), Some(Outcome::Unchanged | Outcome::Superseded | Outcome::Held));
@@ -88,4 +83,12 @@ impl FetchedDigests {
             let _ = store.write_checked_side_file(&self.file_name, serde_json::to_vec(&records).expect("plain data"));
         }
     }
+}
+
+/// The source details of the row that was read from this very file. The time of a copy under another root means nothing
+/// to this server.
+fn own_row<'a>(file: usize, loading: &Loading, ledger: &'a Ledger) -> Option<&'a Source> {
+    let is_own =
+        |row: &&Source| *row.path == *loading.files[file].path() && loading.context.sources.roots.is_current(row);
+    ledger.source_of(loading.key(file)).filter(is_own)
 }

@@ -11,7 +11,7 @@ use super::copies::{Copy, MAX_FILE_BYTES, SPARE_BYTES};
 use super::room::{Claim, Room};
 use super::{Errand, requests_at_once};
 use crate::error::Result;
-use crate::runtime::{block_on, check_interrupt};
+use crate::runtime::{block_on_unless, check_interrupt};
 use crate::sources::site::Fetched;
 use crate::sources::{Archive, Location, SourceFile, Unavailable};
 
@@ -53,10 +53,12 @@ impl<'a> Downloads<'a> {
         let room = &Room::new(BUDGET_BYTES - spare);
         let (arrivals, arrived, cancelled) = Default::default();
         let downloads = Downloads { archive, files, afterwards, room, arrivals, arrived, cancelled };
-        let errands = archive.errands(files.iter().copied())?;
+        let errands = archive.errands(files.iter().copied().enumerate())?;
         std::thread::scope(|scope| {
             if !errands.is_empty() {
-                scope.spawn(|| block_on(downloads.fetch_all(&errands)));
+                scope.spawn(|| {
+                    block_on_unless(downloads.fetch_all(&errands), || downloads.is_cancelled().then_some(()))
+                });
             }
             let result = work(&downloads);
             downloads.cancel();
@@ -117,12 +119,7 @@ impl<'a> Downloads<'a> {
             self.arrivals.lock().expect("not poisoned").insert(errand.position, (copy, claim));
             self.arrived.notify_all();
         });
-        let cancellation = async {
-            while !self.is_cancelled() {
-                tokio::time::sleep(POLL).await;
-            }
-        };
-        tokio::select! { () = fetching => {}, () = cancellation => {} }
+        fetching.await;
     }
 
     async fn fetch(&self, errand: &Errand<'_>, claim: Claim<'a>) -> Arrival<'a> {

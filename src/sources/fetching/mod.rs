@@ -27,17 +27,16 @@ struct Errand<'a> {
 }
 
 impl Archive {
-    /// One errand for each of these files that can be fetched.
-    fn errands<'a>(&'a self, files: impl Iterator<Item = &'a SourceFile>) -> Result<Vec<Errand<'a>>> {
+    /// One errand for each of these files that can be fetched. Each comes with its position.
+    fn errands<'a>(&'a self, files: impl Iterator<Item = (usize, &'a SourceFile)>) -> Result<Vec<Errand<'a>>> {
         let mut errands = Vec::new();
-        for (position, file) in files.enumerate().filter(|(_, file)| !file.is_folder) {
+        for (position, file) in files.filter(|(_, file)| !file.is_folder) {
             if let Some(site) = self.remote_site(self.root.medium_of(&file.path))
                 && let Ok(listed) = &file.fingerprint
             {
                 let location = self.root.resolve(&file.path);
                 site.connect(&location)?;
-                let link = file.exact_address.as_ref().and_then(|link| link.to_str());
-                let wanted = Wanted { location, link, listed, earlier: None, has_lines: false };
+                let wanted = Wanted { location, link: file.link(), listed, earlier: None, has_lines: false };
                 errands.push(Errand { position, site, file, wanted });
             }
         }

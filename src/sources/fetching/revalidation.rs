@@ -18,8 +18,9 @@ impl Archive {
             file.fingerprint.as_ref().is_ok_and(|listed| listed.matches(earlier)).then(|| (*earlier).clone())
         };
         let mut confirmed: Vec<_> = files.iter().map(is_as_listed).collect();
-        let mut errands = self.errands(files.iter().map(|(file, _)| *file))?;
-        errands.retain(|errand| confirmed[errand.position].is_none() && files[errand.position].1.can_be_revalidated());
+        let is_to_ask = |position: &usize| confirmed[*position].is_none() && files[*position].1.can_be_revalidated();
+        let mut errands =
+            self.errands((0..files.len()).filter(is_to_ask).map(|position| (position, files[position].0)))?;
         errands.iter_mut().for_each(|errand| errand.wanted.earlier = Some(files[errand.position].1));
 
         if !errands.is_empty() {

@@ -19,7 +19,7 @@ use super::site::{Fetched, Members, RemoteSite, Site, Wanted};
 use super::{Fingerprint, Listing, Named, Pattern, Presence, Root, Search, SourceFile, Unavailable};
 use crate::error::{Error, Result};
 use crate::runtime::block_on;
-use crate::storage::{Bucket, Depth, StorageOptions, with_retries};
+use crate::storage::{Bucket, Depth, StorageOptions, split_uri, with_retries};
 
 /// For look-ups and downloads alike.
 const REQUESTS_AT_ONCE: usize = 16;
@@ -46,8 +46,7 @@ impl Buckets {
 
     /// Finds the bucket and the key of a URI.
     fn place(&self, uri: &str) -> Result<Place> {
-        let authority = uri.find("://").map_or(0, |end| end + 3);
-        let (bucket, key) = uri.split_at(uri[authority..].find('/').map_or(uri.len(), |slash| authority + slash));
+        let (bucket, key) = split_uri(uri);
         let mut connected = self.connected.lock().expect("not poisoned");
         if !connected.contains_key(bucket) {
             connected.insert(bucket.into(), Bucket::connect(bucket, &self.options)?.into());

@@ -12,7 +12,7 @@ use super::fault::Fault;
 use crate::error::{Error, Result};
 use crate::sources::local::printable;
 use crate::sources::{Named, Root};
-use crate::storage::{Medium, is_uri};
+use crate::storage::{Medium, is_uri, split_uri};
 
 /// `+` is escaped too, because some servers take it for a blank.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
@@ -35,17 +35,11 @@ pub struct Target {
 impl Target {
     /// For the file at a location. `link` is its URL, if the location does not give that.
     pub fn new(location: &str, link: Option<&str>) -> Result<Self, Fault> {
-        let (server, path) = split(location);
+        let (server, path) = split_uri(location);
         let parse = |text: &str| Url::parse(text).map_err(|error| Fault::lasting(error, "check the address"));
         let own = parse(&format!("{server}{}", escape(path)))?;
         Ok(Self { home: own.origin(), url: link.map_or(Ok(own), parse)? })
     }
-}
-
-/// Divides a location into the part up to the port, and the path.
-pub fn split(location: &str) -> (&str, &str) {
-    let authority = location.find("://").map_or(0, |end| end + 3);
-    location.split_at(location[authority..].find('/').map_or(location.len(), |slash| authority + slash))
 }
 
 /// A path as it is in a URL.
@@ -94,7 +88,7 @@ pub fn query_start(text: &str) -> Option<usize> {
 /// The whole URL, if a relative path has a query and starts from a root on the web.
 pub fn relative_with_query(text: &str, root: &Root) -> Option<String> {
     let is_relative = root.medium() == Medium::Web && !text.starts_with('/') && !is_uri(text);
-    let (server, folder) = split(root.as_str());
+    let (server, folder) = split_uri(root.as_str());
     (is_relative && query_start(text).is_some()).then(|| format!("{server}{}/{text}", escape(folder)))
 }
 

@@ -12,6 +12,7 @@ use super::address;
 use super::fault::Fault;
 use super::folder::Entry;
 use crate::sources::Fingerprint;
+use crate::storage::split_uri;
 
 /// What a folder's catalog is called.
 pub const FILE_NAME: &str = "catalog.xml";
@@ -19,7 +20,7 @@ const MAX_DEPTH: usize = 100;
 
 /// Whether a location is where a THREDDS server keeps its catalogs.
 pub fn is_likely_at(location: &str) -> bool {
-    format!("{}/", address::split(location).1).contains("/thredds/catalog/")
+    format!("{}/", split_uri(location).1).contains("/thredds/catalog/")
 }
 
 /// Whether a document's first element is a catalog.

@@ -7,9 +7,10 @@ use reqwest::RequestBuilder;
 use reqwest::header::{AUTHORIZATION, HeaderMap};
 use url::{Origin, Url};
 
-use super::address::{self, Target};
+use super::address::Target;
 use super::options::Options;
 use crate::error::{Error, Result};
+use crate::storage::split_uri;
 
 /// The recipe's `headers`, and the user's `.netrc`.
 pub struct Credentials {
@@ -25,7 +26,7 @@ pub struct Credentials {
 impl Credentials {
     /// `root` is the recipe's, if it is on the web.
     pub fn new(options: &Options, root: Option<&str>) -> Result<Self> {
-        let owner = root.map_or_else(OnceLock::new, |root| address::split(root).0.to_owned().into());
+        let owner = root.map_or_else(OnceLock::new, |root| split_uri(root).0.to_owned().into());
         let Options { headers, allow_http, .. } = options;
         let (headers, is_owner_the_root) = (headers.clone(), root.is_some());
         Ok(Self { headers, owner, is_owner_the_root, netrc: read_netrc()?, allow_http: *allow_http })
@@ -33,7 +34,7 @@ impl Credentials {
 
     /// Takes note of a location that the user has named, unless it is unclear or unsafe to send it the headers.
     pub fn admit(&self, location: &str) -> Result<()> {
-        let server = address::split(location).0;
+        let server = split_uri(location).0;
         let owner = self.owner.get_or_init(|| server.into());
         if self.headers.is_empty() {
             return Ok(());
@@ -49,8 +50,9 @@ impl Credentials {
         Ok(())
     }
 
-    pub fn gives_headers_to(&self, location: &str) -> bool {
-        self.owner.get().is_some_and(|owner| owner == address::split(location).0)
+    /// Whether a location is on the server that the headers and a `default` login are for.
+    pub fn is_at_owner(&self, location: &str) -> bool {
+        self.owner.get().is_some_and(|owner| owner == split_uri(location).0)
     }
 
     /// Adds what may go to this URL, to which a request for `target` has led.
@@ -58,7 +60,7 @@ impl Credentials {
         if url.scheme() != "https" && !self.allow_http {
             return request;
         }
-        let has_headers = !self.headers.is_empty() && self.gives_headers_to(&url.origin().ascii_serialization());
+        let has_headers = !self.headers.is_empty() && self.is_at_owner(&url.origin().ascii_serialization());
         if has_headers {
             request = request.headers(self.headers.clone());
         }
@@ -79,7 +81,7 @@ impl Credentials {
         let own_entry = own_entry.map(|(_, login)| login);
         if url.origin() == *home {
             // A list on the web may name any server.
-            let is_owner = self.gives_headers_to(&home.ascii_serialization());
+            let is_owner = self.is_at_owner(&home.ascii_serialization());
             return own_entry.or(self.netrc.hosts.get("default").filter(|_| is_owner));
         }
         // An entry names no port, and another port may be another's service. The usual one for TLS is not.

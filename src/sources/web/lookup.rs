@@ -3,11 +3,11 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::address;
 use super::client::Client;
 use super::fault::FaultKind;
 use super::folder::{self, Entry};
 use crate::sources::{Presence, Root};
+use crate::storage::split_uri;
 
 type Entries = Result<Arc<[Entry]>, FaultKind>;
 
@@ -39,7 +39,7 @@ impl Lookup {
         if self.distrusted.lock().expect("not poisoned").iter().any(|folder| folder.holds(location)) {
             return Presence::Unknown;
         }
-        let top = if root.holds(location) { root.as_str() } else { address::split(location).0 };
+        let top = if root.holds(location) { root.as_str() } else { split_uri(location).0 };
         let mut place = location;
         while let Some((folder, name)) = place.rsplit_once('/').filter(|(folder, _)| folder.len() >= top.len()) {
             match self.entries(client, folder).await {

@@ -98,12 +98,11 @@ impl Web {
 
     /// Whether the server says that it has nothing by this name.
     async fn lacks(&self, named: &Named, file: &SourceFile) -> bool {
-        let link = file.exact_address.as_ref().and_then(|link| link.to_str());
         let location = &named.location;
         let missing = |outcome: Result<_, fault::Fault>| outcome.is_err_and(|fault| fault.kind == FaultKind::Missing);
         match file.is_folder {
             true => missing(zarr::members(self.connected(), location).await.map(drop)),
-            false => missing(download::touch(self.connected(), location, link).await),
+            false => missing(download::touch(self.connected(), location, file.link()).await),
         }
     }
 }
@@ -166,6 +165,6 @@ impl RemoteSite for Web {
         let client = self.connected();
         // Each worker has its own connections.
         let connections = (client.options.connections / cores()).max(1);
-        options::for_worker(&self.options, connections, client.credentials.gives_headers_to(store))
+        options::for_worker(&self.options, connections, client.credentials.is_at_owner(store))
     }
 }
