@@ -30,11 +30,12 @@ install_system_packages() {
 }
 
 install_python_packages() {
-    cmp -s tests/requirements.txt "$VENV/requirements.txt" && return
+    local requirements="${1:-tests/requirements.txt}" venv="${2:-$VENV}"
+    cmp -s "$requirements" "$venv/requirements.txt" && return
     python3 -c 'import ensurepip' 2>/dev/null || install_system_packages python3-venv
-    python3 -m venv "$VENV"
-    "$VENV/bin/pip" install --quiet --disable-pip-version-check -r tests/requirements.txt
-    cp tests/requirements.txt "$VENV/requirements.txt"
+    python3 -m venv "$venv"
+    "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$requirements"
+    cp "$requirements" "$venv/requirements.txt"
 }
 
 # Every script builds the same targets, because another choice changes features and compiles Lance again.

@@ -1,5 +1,6 @@
 //! Arguments and printing. Nothing outside this folder prints or exits.
 
+mod about;
 mod choosing;
 mod cube;
 mod destination;
@@ -88,6 +89,8 @@ enum Command {
     Report(run::ShowReport),
     /// Read a whole table and check it, or repair it
     Verify(verify::Verify),
+    /// Print a script that completes commands and flags in a shell
+    Completions(about::Completions),
     #[command(name = "__write", hide = true)]
     Write(write::Write),
     #[command(name = "__cube", hide = true)]
@@ -112,7 +115,13 @@ pub fn main() -> ExitCode {
 
 /// Gives the exit code.
 fn run_command() -> Result<u8> {
-    let Cli { command, plugin_dir: mut folders, verbose } = Cli::parse();
+    let Cli { command, plugin_dir: mut folders, verbose } = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(asked) if asked.kind() == clap::error::ErrorKind::DisplayVersion => {
+            return about::print_version().map(|()| 0);
+        }
+        Err(other) => other.exit(),
+    };
     let from_environment = std::env::var_os("NDKEEP_PLUGIN_PATH").unwrap_or_default();
     folders.extend(std::env::split_paths(&from_environment).filter(|folder| !folder.as_os_str().is_empty()));
     let done = |result: Result<()>| result.map(|()| 0);
@@ -140,6 +149,7 @@ fn run_command() -> Result<u8> {
         Command::Delete(command) => done(command.run()),
         Command::Report(command) => done(command.run()),
         Command::Verify(command) => command.run(folders),
+        Command::Completions(command) => done(command.run()),
         Command::Write(command) => done(command.run()),
         Command::Cube(command) => done(command.run()),
         Command::Worker { folders } => done(serve(&folders)),

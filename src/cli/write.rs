@@ -62,7 +62,7 @@ impl Write {
         answer(json!({}))?;
 
         let mut input = std::io::stdin().lock();
-        let mut decoder = Decoder::default();
+        let decoder = Decoder::default();
         loop {
             match protocol::read_head(&mut input) {
                 Ok((protocol::PART, length)) => {

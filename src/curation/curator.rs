@@ -9,7 +9,7 @@ use ndkeep_decode::extract::Extraction;
 use ndkeep_decode::extract::glance::Glance;
 use ndkeep_decode::extract::shaping::{Selector, Shaping};
 use ndkeep_decode::failure::Failure;
-use ndkeep_decode::formats::OpenFile;
+use ndkeep_decode::formats::{Descriptions, OpenFile};
 use ndkeep_decode::warning::Warning;
 use rustc_hash::FxHashMap;
 
@@ -24,6 +24,8 @@ const REMEMBERED_SELECTORS: usize = 64;
 
 /// A step's `read` options, ready for many files.
 pub struct Curator {
+    /// Of the files so far.
+    pub descriptions: Descriptions,
     /// For a file whose fixes leave its variables' names as they are.
     pub selector: Selector,
     /// For the others, by the positions of their fixes.
@@ -51,6 +53,7 @@ impl Curator {
     pub fn new(shaping: Shaping, curation: &Curation) -> Result<Self> {
         let fixes: Vec<ReadyFix> = curation.fixes.iter().map(|fix| ReadyFix::new(&fix.terms)).collect::<Result<_>>()?;
         Ok(Self {
+            descriptions: Descriptions::new(shaping.decode.encoding()),
             selector: Selector::new(shaping),
             selectors: FxHashMap::default(),
             asked: wanted_by(fixes.iter().filter_map(|fix| fix.expressions.when.as_ref())),
@@ -73,7 +76,7 @@ impl Curator {
         added: &Attributes,
         source: Option<SourceFacts>,
     ) -> Result<CuratedFile<'a>, Failure> {
-        let mut description = file.describe(self.selector.shaping.decode.encoding())?;
+        let mut description = file.describe(&mut self.descriptions)?;
         let Some(source) = source else {
             let extraction = Extraction::plan(file, description, &mut self.selector, name, added)?;
             let (matched, script, summary) = Default::default();
@@ -88,7 +91,7 @@ impl Curator {
         let names = description.variables.iter().map(|variable| selector.name_of(&variable.name)).collect();
         let script = Script::new(names, &self.fixes, &matched, facts, selector.shaping.max_dataset_size);
         for edit in script.edits_of_originals() {
-            description.variables[edit.slot].edit_attribute(&edit.name, edit.value.as_ref());
+            description.edit_variable_attribute(edit.slot, &edit.name, edit.value.as_ref());
         }
         let mut added = added.clone();
         for (name, value) in matched.iter().flat_map(|&position| &self.fixes[position].terms.global_attributes) {

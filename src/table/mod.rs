@@ -59,3 +59,8 @@ pub use write::fit::FitResult;
 pub use write::handle::{Attempt, Table};
 pub use write::trial::Trial;
 pub use write::writer::{Refit, Writer};
+
+/// The version of Lance that reads and writes tables.
+pub fn lance_version() -> String {
+    lance_table::format::WriterVersion::default().version
+}

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use ndkeep_decode::dataset::Dataset;
+use ndkeep_decode::dataset::flat::Decoder;
 use ndkeep_decode::formats::PluginInfo;
 
 use super::ordered::Ordered;
@@ -74,6 +75,7 @@ impl Pool {
     ) -> Result<()> {
         let abandoned = &self.abandoned;
         let queue = Ordered::new(files.len(), QUEUED_BYTES, abandoned);
+        let decoder = Decoder::default();
         let step = tracing::Span::current();
         let result = std::thread::scope(|scope| {
             for process in self.processes.iter_mut().take(files.len()) {
@@ -83,6 +85,7 @@ impl Pool {
                     plugin_folders: &self.plugin_folders,
                     abandoned,
                     read,
+                    decoder: &decoder,
                     has_sent_shaping: false,
                     waited: Duration::ZERO,
                 };
@@ -126,6 +129,8 @@ struct Lane<'a> {
     plugin_folders: &'a [PathBuf],
     abandoned: &'a Arc<AtomicBool>,
     read: &'a Read,
+    /// All lanes have the same, so that like rows share their headers whichever worker has read them.
+    decoder: &'a Decoder,
     has_sent_shaping: bool,
     /// For how long the current job has waited for room in the queue.
     waited: Duration,
@@ -194,7 +199,7 @@ impl Lane<'_> {
             process.allow(self.read.timeout);
             let event = protocol::read_payload(&mut process.answers, length).and_then(|payload| {
                 let dataset =
-                    process.decoder.decode_beside_shards(&payload.slice(PART_PREFIX_BYTES), Some(&spool.finish()))?;
+                    self.decoder.decode_beside_shards(&payload.slice(PART_PREFIX_BYTES), Some(&spool.finish()))?;
                 let digest = Digest(payload[..32].try_into().expect("32 bytes"));
                 let is_complete = payload[32..PART_PREFIX_BYTES] == [0; 8];
                 Ok(Event::Part(Part { dataset, digest, number, is_complete, fixes: fixes.clone() }))

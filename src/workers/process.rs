@@ -10,7 +10,6 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use ndkeep_decode::dataset::flat::Decoder;
 use ndkeep_decode::failure::{Failure, FailureKind};
 use ndkeep_decode::formats::PluginInfo;
 use tempfile::TempDir;
@@ -57,7 +56,6 @@ impl Read for Answers {
 pub struct Process {
     child: Child,
     pub answers: BufReader<Answers>,
-    pub decoder: Decoder,
     pub plugins: Vec<PluginInfo>,
     /// Its temporary files, which go with it however it ends.
     _scratch: Option<TempDir>,
@@ -90,7 +88,7 @@ impl Process {
             .spawn()
             .map_err(unstartable)?;
         let answers = BufReader::with_capacity(1 << 16, Answers { socket: ours, deadline: None, abandoned, output });
-        let mut process = Self { child, answers, decoder: Decoder::default(), plugins: Vec::new(), _scratch: scratch };
+        let mut process = Self { child, answers, plugins: Vec::new(), _scratch: scratch };
         process.allow(START_TIMEOUT);
         let greeting: io::Result<Result<Vec<PluginInfo>>> = protocol::read_message(&mut process.answers);
         let last_lines = process.take_last_lines();

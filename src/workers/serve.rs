@@ -155,14 +155,14 @@ impl Worker<'_> {
     }
 
     fn look(
-        &self,
+        &mut self,
         input: &Input,
         question: &Question,
         digest: impl Fn() -> io::Result<Digest>,
     ) -> Result<Ending, Failure> {
-        let selector = &self.curator.selector;
+        let Curator { selector, descriptions, .. } = &mut self.curator;
         let (format, mut file) = self.plugins.open(input, selector.shaping.format.as_deref())?;
-        let description = file.describe(selector.shaping.decode.encoding())?;
+        let description = file.describe(descriptions)?;
         let values = Glance { file: &mut file, description: &description, selector }.first_values(&question.values)?;
         let attributes =
             question.attributes.iter().map(|name| find(&description.attributes, name).map(json::attribute));

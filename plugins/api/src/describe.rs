@@ -31,8 +31,19 @@ pub struct Describer<'a> {
 
 impl Describer<'_> {
     pub fn variable(&mut self, name: &str, kind: Type, dimensions: &[Dimension]) -> Owner {
+        self.variable_along(name, kind, dimensions.iter())
+    }
+
+    /// The same for dimensions that several variables share.
+    #[doc(hidden)]
+    pub fn variable_along<'d>(
+        &mut self,
+        name: &str,
+        kind: Type,
+        dimensions: impl Iterator<Item = &'d Dimension>,
+    ) -> Owner {
         let dimensions: Vec<_> =
-            dimensions.iter().map(|d| abi::Dimension { name: Text::of(d.name.as_bytes()), size: d.size }).collect();
+            dimensions.map(|d| abi::Dimension { name: Text::of(d.name.as_bytes()), size: d.size }).collect();
         let name = Text::of(name.as_bytes());
         // SAFETY: the host's function with the host's context; the arguments outlive the call.
         unsafe { (self.host.variable)(self.host.context, name, kind as u32, dimensions.as_ptr(), dimensions.len()) };
@@ -43,17 +54,25 @@ impl Describer<'_> {
     /// An attribute of any type. Characters count as one text.
     pub fn attribute(&mut self, owner: Owner, name: &str, values: &Values) {
         match values.kind().width() {
-            Some(_) => self.send(owner, name, values.kind(), values.bytes().as_ptr().cast(), values.len()),
+            Some(_) => self.send(owner, name.as_bytes(), values.kind(), values.bytes().as_ptr().cast(), values.len()),
             None => {
                 let texts: Vec<_> = values.texts().map(Text::of).collect();
-                self.send(owner, name, values.kind(), texts.as_ptr().cast(), texts.len());
+                self.send(owner, name.as_bytes(), values.kind(), texts.as_ptr().cast(), texts.len());
             }
         }
     }
 
     /// An attribute that holds one text.
     pub fn text_attribute(&mut self, owner: Owner, name: &str, text: &[u8]) {
-        self.send(owner, name, Type::Char, text.as_ptr().cast(), text.len());
+        self.send(owner, name.as_bytes(), Type::Char, text.as_ptr().cast(), text.len());
+    }
+
+    /// An attribute of a fixed width, straight from a file's bytes. They are in the machine's order, and need no
+    /// alignment.
+    #[doc(hidden)]
+    pub fn raw_attribute(&mut self, owner: Owner, name: &[u8], kind: Type, values: &[u8]) {
+        let count = values.len() / kind.width().expect("a fixed width");
+        self.send(owner, name, kind, values.as_ptr().cast(), count);
     }
 
     /// Names a variable that cannot be stored. `reason` completes "it is left out because ...".
@@ -96,8 +115,8 @@ impl Describer<'_> {
         unsafe { (self.host.note)(self.host.context, Text::of(topic.as_bytes()), Text::of(text.as_bytes())) }
     }
 
-    fn send(&mut self, owner: Owner, name: &str, kind: Type, values: *const std::ffi::c_void, count: usize) {
-        let name = Text::of(name.as_bytes());
+    fn send(&mut self, owner: Owner, name: &[u8], kind: Type, values: *const std::ffi::c_void, count: usize) {
+        let name = Text::of(name);
         // SAFETY: as in `variable`; each caller passes `count` values of `kind`.
         unsafe { (self.host.attribute)(self.host.context, owner.0, name, kind as u32, values, count) }
     }

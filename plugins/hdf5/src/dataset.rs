@@ -181,6 +181,6 @@ impl Stored {
 
 /// Files often leave a filter's name out, or put a web address there.
 fn registered_filter(id: i32) -> Option<&'static str> {
-    let known = [(4, "szip"), (307, "bzip2"), (32001, "blosc"), (32004, "lz4"), (32008, "bitshuffle"), (32015, "zstd")];
+    let known = [(4, "szip"), (32008, "bitshuffle"), (32013, "zfp"), (32026, "blosc2")];
     known.into_iter().find_map(|(known, name)| (known == id).then_some(name))
 }

@@ -7,9 +7,14 @@ use ndkeep_plugin::{Error, Result};
 
 pub fn initialise() {
     static ONCE: std::sync::Once = std::sync::Once::new();
-    // With no handler for external links, no path in any file can lead to another file.
-    // SAFETY: takes no pointer; `sync` has initialised the library.
-    ONCE.call_once(|| _ = hdf5_metno::sync::sync(|| unsafe { H5Lunregister(H5L_type_t::H5L_TYPE_EXTERNAL) }));
+    ONCE.call_once(|| {
+        hdf5_metno::sync::sync(|| {
+            // With no handler for external links, no path in any file can lead to another file.
+            // SAFETY: takes no pointer; `sync` has initialised the library.
+            unsafe { H5Lunregister(H5L_type_t::H5L_TYPE_EXTERNAL) };
+            crate::filters::register();
+        });
+    });
 }
 
 pub fn corrupt(error: hdf5_metno::Error) -> Error {

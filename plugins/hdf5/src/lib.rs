@@ -2,6 +2,7 @@
 
 mod attributes;
 mod dataset;
+mod filters;
 mod handle;
 mod leaf;
 mod scales;
@@ -26,6 +27,12 @@ pub struct Hdf5 {
 pub fn written_by_libnetcdf(path: &Path) -> bool {
     handle::initialise();
     hdf5_metno::File::open(path).is_ok_and(|file| file.attr("_NCProperties").is_ok())
+}
+
+/// The version of the libhdf5 in use.
+pub fn library_version() -> String {
+    let (major, minor, release) = hdf5_metno::library_version();
+    format!("{major}.{minor}.{release}")
 }
 
 impl Format for Hdf5 {

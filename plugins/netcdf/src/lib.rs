@@ -37,6 +37,13 @@ trait Reader {
     fn read(&mut self, variable: usize, slab: Slab) -> Result<Values>;
 }
 
+/// The version of the libnetcdf in use.
+pub fn library_version() -> String {
+    // SAFETY: libnetcdf returns a static, terminated string.
+    let version_and_date = unsafe { std::ffi::CStr::from_ptr(netcdf_sys::nc_inq_libvers()) }.to_string_lossy();
+    version_and_date.split(' ').next().unwrap_or_default().into()
+}
+
 pub struct NetCdf(Box<dyn Reader>);
 
 impl Format for NetCdf {

@@ -1,25 +1,23 @@
 //! Builds the columns of many rows at once. Only the fields that these rows use are built.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, PrimitiveArray, RecordBatch, StringArray, StringBuilder,
-    StructArray, UInt32Array, new_empty_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, RecordBatch, StringBuilder, StructArray, UInt32Array, new_empty_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, FieldRef, Fields, Schema};
-use ndkeep_decode::dataset::numbers::{Native, with_number_type};
-use ndkeep_decode::dataset::{Attribute, Attributes, Dataset, Item, Variable, json};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema};
+use ndkeep_decode::dataset::{Dataset, Values, Variable};
 use ndkeep_decode::tiles::Shard;
 
 use rustc_hash::FxHashMap;
 
+use super::attributes;
 use super::fit::Placement;
 use crate::error::Result;
 use crate::table::layout;
 use crate::table::layout::options::Compression;
 use crate::table::layout::source::Origin;
-use crate::table::layout::{AttributeFields, Column, Layout, casting, encoding, source, stats, tiles};
+use crate::table::layout::{Column, Layout, casting, encoding, source, stats, tiles};
 
 /// A dataset that has been fitted, and is ready to be written.
 pub struct Row {
@@ -80,7 +78,7 @@ pub fn encode(rows: &[Row], layout: &Layout, compression: Compression) -> Result
     }
     let owners =
         rows.iter().enumerate().map(|(position, row)| (position, &row.dataset.attributes, &row.placement.globals[..]));
-    if let Some(globals) = attributes(&layout.globals, owners, rows.len())? {
+    if let Some(globals) = attributes::encode(&layout.globals, owners, rows.len())? {
         columns.push((layout::globals_field(globals.fields().clone()), Arc::new(globals)));
     }
     let origins: Vec<Option<&Origin>> = rows.iter().map(|row| row.origin.as_ref()).collect();
@@ -112,13 +110,10 @@ fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<Struc
         }
         dimension_sizes.extend(&variable.shape);
     }
-    let (value_offsets, values) = join(column, cells, rows, |cell| match cell.is_tiled() {
-        true => Ok(new_empty_array(column.kind())),
-        false => cell.variable.values.whole(),
-    })?;
+    let (value_offsets, values) = join(column, cells, rows, |_| Ok(new_empty_array(column.kind())))?;
 
     let owners = cells.iter().map(|cell| (cell.row, &cell.variable.header.attributes, cell.places));
-    let attributes = attributes(&column.attributes, owners, rows)?;
+    let attributes = attributes::encode(&column.attributes, owners, rows)?;
     let used_attributes = attributes.as_ref().map_or_else(Fields::empty, |attributes| attributes.fields().clone());
     let fields: Fields = layout::children(column.to_field(used_attributes).data_type()).into();
 
@@ -135,24 +130,30 @@ fn variable_column(column: &Column, cells: &[Cell], rows: usize) -> Result<Struc
     Ok(StructArray::try_new(fields, children, nulls)?)
 }
 
-/// Where each row starts, and what `values_of` gives for its cell, in the column's type.
+/// Where each row starts, and all values in the column's type. `instead_of_tiles` gives those of a tiled cell.
 fn join(
     column: &Column,
     cells: &[Cell],
     rows: usize,
-    values_of: impl Fn(&Cell) -> std::io::Result<ArrayRef>,
+    instead_of_tiles: impl Fn(&Cell) -> std::io::Result<ArrayRef>,
 ) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
     let mut counts = vec![0; rows];
     let mut pieces = Vec::with_capacity(cells.len());
     for cell in cells {
-        let values = values_of(cell)?;
+        let mut values = match &cell.variable.values {
+            Values::Array(array) => Cow::Borrowed(array),
+            Values::Tiles(_) => Cow::Owned(instead_of_tiles(cell)?),
+        };
         counts[cell.row] = values.len();
-        let piece = casting::cast(&values, column.kind())?;
-        // Arrow's cast makes a null of a value that does not fit.
-        assert_eq!(piece.null_count(), values.null_count(), "the column of {} holds its values", column.name);
-        pieces.push(piece);
+        if values.data_type() != column.kind() {
+            let cast = casting::cast(&values, column.kind())?;
+            // Arrow's cast makes a null of a value that does not fit.
+            assert_eq!(cast.null_count(), values.null_count(), "the column of {} holds its values", column.name);
+            values = Cow::Owned(cast);
+        }
+        pieces.push(values);
     }
-    let values = arrow::compute::concat(&pieces.iter().map(AsRef::as_ref).collect::<Vec<_>>())?;
+    let values = arrow::compute::concat(&pieces.iter().map(|piece| &***piece).collect::<Vec<_>>())?;
     Ok((OffsetBuffer::from_lengths(counts), values))
 }
 
@@ -172,53 +173,4 @@ fn stats_column(column: &Column, variable: &StructArray, cells: &[Cell]) -> Resu
     let stats =
         StructArray::try_new(layout::children(field.data_type()).into(), bounds.into(), variable.nulls().cloned())?;
     Ok((field, Arc::new(stats)))
-}
-
-/// Builds the struct of the attributes that any row has. `owners` gives each row's position, its attributes, and their
-/// positions in `known`.
-fn attributes<'a>(
-    known: &AttributeFields,
-    owners: impl Iterator<Item = (usize, &'a Attributes, &'a [u32])>,
-    rows: usize,
-) -> Result<Option<StructArray>> {
-    let mut values: Vec<Vec<Option<&Attribute>>> = vec![Vec::new(); known.all.len()];
-    for (row, attributes, places) in owners {
-        for ((_, value), &place) in attributes.iter().zip(places) {
-            let values = &mut values[place as usize];
-            values.resize(rows, None);
-            values[row] = Some(value);
-        }
-    }
-    let mut built: Vec<(FieldRef, ArrayRef)> = Vec::new();
-    for (field, values) in known.all.iter().zip(&values).filter(|(_, values)| !values.is_empty()) {
-        built.push((field.clone(), attribute_array(field.data_type(), values)?));
-    }
-    Ok((!built.is_empty()).then(|| built.into()))
-}
-
-fn attribute_array(kind: &DataType, values: &[Option<&Attribute>]) -> Result<ArrayRef> {
-    if let DataType::List(field) = kind {
-        let items = items_array(field.data_type(), values.iter().flatten().flat_map(|value| value.items()).map(Some))?;
-        let offsets =
-            OffsetBuffer::from_lengths(values.iter().map(|value| value.map_or(0, |value| value.items().len())));
-        let present = values.iter().map(Option::is_some).collect();
-        return Ok(Arc::new(ListArray::try_new(field.clone(), offsets, items, Some(present))?));
-    }
-    if values.iter().any(|value| matches!(value, Some(Attribute::Many(_)))) {
-        let text = |value: &Attribute| json::plain(&json::attribute(value));
-        return Ok(Arc::new(values.iter().map(|value| value.map(text)).collect::<StringArray>()));
-    }
-    items_array(kind, values.iter().map(|value| value.and_then(|value| value.items().first())))
-}
-
-fn items_array<'a>(kind: &DataType, items: impl Iterator<Item = Option<&'a Item>>) -> Result<ArrayRef> {
-    Ok(with_number_type!(kind, T => {
-        let numbers = items.map(|item| <T as ArrowPrimitiveType>::Native::exactly(item?.number()?));
-        Arc::new(numbers.collect::<PrimitiveArray<T>>())
-    }, _ => if *kind == DataType::Boolean {
-        Arc::new(BooleanArray::from(items.map(|item| item.map(|item| *item == Item::Bool(true))).collect::<Vec<_>>()))
-    } else {
-        let texts = items.map(|item| if let Some(Item::Text(text)) = item { Some(text) } else { None });
-        arrow::compute::cast(&texts.collect::<StringArray>(), kind)?
-    }))
 }

@@ -8,6 +8,7 @@
 //! `successor` is the compare-and-swap within that: it puts the manifest in place only if it is the very next version.
 //! Where a column needs a wider type first, `widen` makes a version of its own.
 
+mod attributes;
 pub mod commit;
 pub mod copying;
 pub mod data_file;

@@ -18,6 +18,8 @@ mod time_units;
 mod times;
 pub mod unpacking;
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
 use arrow::datatypes::UInt8Type;
 pub use dates::parse_instant;
@@ -82,19 +84,20 @@ pub enum Decoder {
 
 /// Plans every variable of a file, in the order of the description.
 pub fn plan(description: &mut Description, options: &Options) -> Vec<Planned> {
-    plan_chosen(description, options, |_| true)
+    let variables = description.variables.drain(..).map(Arc::unwrap_or_clone).collect();
+    plan_chosen(variables, options, |_| true, &mut description.warnings)
 }
 
 /// The same for the variables at some indices. The others have a say only in dimensions and bounds.
 pub fn plan_chosen(
-    description: &mut Description,
+    mut variables: Vec<StoredVariable>,
     options: &Options,
     is_chosen: impl Fn(usize) -> bool,
+    warnings: &mut Vec<(Option<usize>, Warning)>,
 ) -> Vec<Planned> {
-    let mut variables = std::mem::take(&mut description.variables);
     let stored_shapes: Vec<Vec<u64>> = variables.iter().map(|v| v.dimensions.iter().map(|d| d.1).collect()).collect();
     let widths = dimensions::join_characters(&mut variables);
-    description.warnings.extend(dimensions::name_uniquely(&mut variables));
+    warnings.extend(dimensions::name_uniquely(&mut variables));
     let inherited = bounds::inherited_attributes(&variables);
     let plan = |((mut variable, stored_shape), width): ((StoredVariable, Vec<u64>), u64)| {
         let mut warnings = Vec::new();
@@ -130,6 +133,18 @@ impl Planned {
     /// The characters of each string, if they are joined.
     pub fn characters(&self) -> Option<u64> {
         self.stored_shape.get(self.dimensions.len()).copied()
+    }
+
+    /// Takes on the sizes that the variable has in another file of the same pattern. Returns whether that will do.
+    pub fn resize(&mut self, other: &StoredVariable) -> bool {
+        let sizes = other.dimensions.iter().map(|(_, size)| *size);
+        // The rule for text goes by the length of the strings.
+        if self.characters() != sizes.clone().nth(self.dimensions.len()) {
+            return false;
+        }
+        self.stored_shape.iter_mut().zip(sizes.clone()).for_each(|(old, new)| *old = new);
+        self.dimensions.iter_mut().zip(sizes).for_each(|((_, old), new)| *old = new);
+        true
     }
 
     /// Whether these values, stored as the file stores the variable, would read as the same again.

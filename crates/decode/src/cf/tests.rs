@@ -35,6 +35,7 @@ fn variable(name: &str, kind: Type, dimensions: &[(&str, u64)], attributes: &[(&
 
 /// Decodes the last of a file's variables.
 fn decode_last(variables: Vec<StoredVariable>, stored: ArrayRef) -> Decoded {
+    let variables = variables.into_iter().map(Arc::new).collect();
     let mut description = Description { variables, ..Description::default() };
     let mut planned = plan(&mut description, &Options::default()).pop().unwrap();
     let count = planned.dimensions.iter().map(|(_, size)| *size as usize).product();
@@ -282,6 +283,7 @@ fn each_dimension_gets_a_name_with_one_size() {
         variable("square", Type::Int32, &[("n", 2), ("n", 2), ("", 7)], &[]),
         variable("longer", Type::Int32, &[("n", 3)], &[]),
     ];
+    let variables = variables.into_iter().map(Arc::new).collect();
     let mut description = Description { variables, ..Description::default() };
     let planned = plan(&mut description, &Options::default());
     let names: Vec<&str> = planned.iter().flat_map(|one| &one.dimensions).map(|(name, _)| name.as_str()).collect();

@@ -3,12 +3,13 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder, UInt8Array};
-use arrow::buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, NullBufferBuilder, StringArray, StringBuilder, UInt8Array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::UInt8Type;
 use encoding_rs::Encoding;
 use ndkeep_plugin::Type;
 
+use super::unpacking::bits;
 use super::{Options, use_up};
 use crate::dataset::stored::StoredVariable;
 use crate::dataset::{Attribute, Item, find};
@@ -121,11 +122,48 @@ impl Rule {
         if !is_ascii || stored.null_count() > 0 || self.fills.iter().any(|other| other.as_bytes() != [fill]) {
             return None;
         }
-        let is_set = |byte: u8| byte != 0 && byte != fill;
-        let offsets = OffsetBuffer::from_lengths(bytes.iter().map(|&byte| usize::from(is_set(byte))));
-        let set = NullBuffer::new(BooleanBuffer::collect_bool(bytes.len(), |at| is_set(bytes[at])));
-        let text: Vec<u8> = bytes.iter().copied().filter(|&byte| is_set(byte)).collect();
-        StringArray::try_new(offsets, text.into(), Some(set)).ok()
+        let is_set = |byte: u8| (byte != 0) & (byte != fill);
+        let set = NullBuffer::new(bits(bytes, is_set));
+        if set.null_count() == 0 {
+            let offsets = OffsetBuffer::from_repeated_length(1, bytes.len());
+            return StringArray::try_new(offsets, bytes.inner().clone(), None).ok();
+        }
+        let mut offsets = vec![0; bytes.len() + 1];
+        let mut text = vec![0; bytes.len()];
+        let mut length = 0;
+        for (&byte, end) in bytes.iter().zip(&mut offsets[1..]) {
+            text[length] = byte;
+            length += usize::from(is_set(byte));
+            *end = length as i32;
+        }
+        text.truncate(length);
+        StringArray::try_new(OffsetBuffer::new(offsets.into()), text.into(), Some(set)).ok()
+    }
+
+    /// A quick way for strings of ASCII characters, which need no decoding.
+    fn ascii_strings(&self, stored: &UInt8Array, width: usize) -> Option<StringArray> {
+        let bytes = stored.values();
+        if width == 0 || stored.null_count() > 0 || !bytes.is_ascii() || !self.encoding.is_ascii_compatible() {
+            return None;
+        }
+        let padding = if self.fill_character == Some(' ') { b' ' } else { 0 };
+        let count = bytes.len() / width;
+        let mut offsets = Vec::with_capacity(count + 1);
+        let mut text = Vec::with_capacity(bytes.len());
+        let mut is_set = NullBufferBuilder::new(count);
+        offsets.push(0);
+        for padded in bytes.chunks_exact(width) {
+            let length = padded.iter().rposition(|&byte| byte != 0 && byte != padding).map_or(0, |last| last + 1);
+            let string = &padded[..length];
+            let is_fill = self.fill_character.is_some_and(|fill| string.iter().all(|&byte| char::from(byte) == fill))
+                || self.fills.iter().any(|fill| fill.as_bytes() == string);
+            if !is_fill {
+                text.extend(string);
+            }
+            is_set.append(!is_fill);
+            offsets.push(text.len() as i32);
+        }
+        StringArray::try_new(OffsetBuffer::new(offsets.into()), text.into(), is_set.finish()).ok()
     }
 
     /// Decodes the stored values that make `count` strings.
@@ -139,8 +177,11 @@ impl Rule {
         let characters = stored.as_primitive_opt::<UInt8Type>();
         let strings = stored.as_binary_opt::<i64>();
         let width = self.characters.unwrap_or(1);
-        if let Some(flags) = characters.filter(|_| width == 1).and_then(|characters| self.flags(characters)) {
-            return Ok(Arc::new(flags));
+        if let Some(characters) = characters.filter(|characters| characters.len() < i32::MAX as usize)
+            && let flags = (width == 1).then(|| self.flags(characters)).flatten()
+            && let Some(texts) = flags.or_else(|| self.ascii_strings(characters, width))
+        {
+            return Ok(Arc::new(texts));
         }
         let size = strings.map_or(stored.len(), |strings| strings.value_data().len());
         let mut texts = StringBuilder::with_capacity(count, size);

@@ -55,7 +55,7 @@ fn mask<N: Native>(values: &[N], known: Option<&NullBuffer>, is_fill: impl Fn(N)
 }
 
 /// A bit for each value. Testing into bytes first lets the compiler take many values at once.
-fn bits<N: Copy>(values: &[N], test: impl Fn(N) -> bool) -> BooleanBuffer {
+pub(super) fn bits<N: Copy>(values: &[N], test: impl Fn(N) -> bool) -> BooleanBuffer {
     // The product has the lowest bits of all eight bytes in its highest byte.
     let pack = |bytes: &[u8; 8]| (u64::from_le_bytes(*bytes).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
     let mut packed: Vec<u8> = Vec::with_capacity(values.len().div_ceil(8));

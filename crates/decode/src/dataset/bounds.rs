@@ -37,7 +37,8 @@ pub fn bounds(values: &dyn Array, offsets: &[i32]) -> Result<[ArrayRef; 2], Arro
         DataType::Utf8 => {
             let texts = values.as_string::<i32>();
             let of = |run: std::ops::Range<usize>| {
-                extremes(run.filter(|&at| texts.is_valid(at)).map(|at| texts.value(at)))
+                let all = run.filter(|&at| texts.is_valid(at)).map(|at| Text(texts.value(at)));
+                extremes(all).map(|(least, greatest)| (least.0, greatest.0))
             };
             let (least, greatest): (Vec<_>, Vec<_>) = runs.map(|run| of(run).unzip()).unzip();
             [least, greatest].map(|texts| Arc::new(StringArray::from(texts)) as ArrayRef)
@@ -47,6 +48,20 @@ pub fn bounds(values: &dyn Array, offsets: &[i32]) -> Result<[ArrayRef; 2], Arro
             [arrow::compute::cast(&least, other)?, arrow::compute::cast(&greatest, other)?]
         }
     ))
+}
+
+/// Text that compares without a call where it is one character, as quality flags are.
+#[derive(Clone, Copy, PartialEq)]
+struct Text<'a>(&'a str);
+
+impl PartialOrd for Text<'_> {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(match (self.0.as_bytes(), other.0.as_bytes()) {
+            ([own], [other]) => own.cmp(other),
+            (own, other) => own.cmp(other),
+        })
+    }
 }
 
 fn primitive_bounds<T: ArrowPrimitiveType>(

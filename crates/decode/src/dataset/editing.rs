@@ -1,5 +1,7 @@
 //! Sets and removes attributes before decoding, as if the file had had them so.
 
+use std::sync::Arc;
+
 use ndkeep_plugin::Type;
 
 use super::stored::{Description, StoredVariable, arrow_type};
@@ -29,13 +31,19 @@ impl Description {
         let typed = value.map(|value| with_type(value, None));
         replace(&mut self.attributes, &mut self.attribute_types, name, typed);
     }
+
+    /// Sets an attribute of the variable with this index, or with `None` removes it.
+    pub fn edit_variable_attribute(&mut self, index: usize, name: &str, value: Option<&Attribute>) {
+        Arc::make_mut(&mut self.variables[index]).edit_attribute(name, value);
+        self.pattern.iter_mut().for_each(|pattern| pattern.add_edit(index, name, value));
+    }
 }
 
 impl StoredVariable {
     /// Sets an attribute, or with `None` removes it.
     ///
     /// A new `scale_factor` has the type of the old packing, which decides that of the decoded values.
-    pub fn edit_attribute(&mut self, name: &str, value: Option<&Attribute>) {
+    fn edit_attribute(&mut self, name: &str, value: Option<&Attribute>) {
         let packing_types = |variable: &Self| -> Vec<Type> {
             let typed = variable.attributes.iter().zip(&variable.attribute_types);
             typed.filter(|((name, _), _)| PACKING.contains(&name.as_str())).map(|(_, kind)| *kind).collect()

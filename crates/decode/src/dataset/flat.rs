@@ -14,11 +14,11 @@
 //! Decoded values point into the buffer. `python/ndkeep/_flat.py` speaks the same format, but for tiles.
 
 use std::io::{Error, Result};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
-use arrow::buffer::Buffer;
-use arrow::datatypes::{DataType, TimeUnit};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, PrimitiveArray, StringArray, downcast_primitive};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, OffsetBuffer, ScalarBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType, TimeUnit, ToByteSlice};
 use rustc_hash::FxHashMap;
 
 use super::{Attribute, Attributes, Dataset, Header, Item, Values, Variable};
@@ -30,7 +30,7 @@ const TILES: u8 = u8::MAX;
 const MAX_REMEMBERED_BYTES: usize = 4 << 20;
 
 /// The types of values. A type's code is its position.
-pub const TYPES: [DataType; 20] = [
+pub static TYPES: [DataType; 20] = [
     DataType::Int8,
     DataType::Int16,
     DataType::Int32,
@@ -143,8 +143,12 @@ fn put_array(owner: &Variable, values: &dyn Array, out: &mut Vec<u8>) -> Result<
     put_block(validity.as_deref().unwrap_or_default(), out);
     if let Some(texts) = values.as_string_opt::<i32>() {
         let offsets = texts.value_offsets();
-        let first = texts.value_offsets()[0];
-        put_block(&offsets.iter().flat_map(|offset| (offset - first).to_ne_bytes()).collect::<Vec<_>>(), out);
+        let first = offsets[0];
+        if first == 0 {
+            put_block(offsets.to_byte_slice(), out);
+        } else {
+            put_block(offsets.iter().map(|offset| offset - first).collect::<Vec<_>>().to_byte_slice(), out);
+        }
         put_block(&texts.value_data()[first as usize..offsets[texts.len()] as usize], out);
     } else if let Some(flags) = values.as_boolean_opt() {
         put_block(&flags.values().sliced(), out);
@@ -154,46 +158,58 @@ fn put_array(owner: &Variable, values: &dyn Array, out: &mut Vec<u8>) -> Result<
     Ok(())
 }
 
-/// Remembers the headers that it has seen, so that similar files share them.
+/// Remembers the headers that it has seen, so that similar files share them. Its clones remember together.
+#[derive(Clone, Default)]
+pub struct Decoder(Arc<Mutex<Headers>>);
+
 #[derive(Default)]
-pub struct Decoder {
-    headers: FxHashMap<Box<[u8]>, Arc<Header>>,
+struct Headers {
+    by_bytes: FxHashMap<Box<[u8]>, Arc<Header>>,
     remembered_bytes: usize,
+}
+
+impl Headers {
+    /// The header that the next bytes spell.
+    fn take(&mut self, cursor: &mut Cursor) -> Result<Arc<Header>> {
+        let length = cursor.count()? as usize;
+        let mut within = Cursor { ..*cursor };
+        let bytes = cursor.take(length)?;
+        if let Some(header) = self.by_bytes.get(bytes) {
+            return Ok(header.clone());
+        }
+        let name = within.text()?;
+        let dimensions = (0..within.count()?).map(|_| within.text()).collect::<Result<_>>()?;
+        let header = Arc::new(Header { name, dimensions, attributes: within.attributes()? });
+        self.remembered_bytes += length;
+        if self.remembered_bytes > MAX_REMEMBERED_BYTES {
+            *self = Self::default();
+        }
+        self.by_bytes.insert(bytes.into(), header.clone());
+        Ok(header)
+    }
 }
 
 impl Decoder {
     /// Reads one dataset. Its values point into the buffer.
-    pub fn decode(&mut self, buffer: &Buffer) -> Result<Dataset> {
+    pub fn decode(&self, buffer: &Buffer) -> Result<Dataset> {
         self.decode_beside_shards(buffer, None)
     }
 
     /// As [`Self::decode`], for a dataset whose tiles are in `shards`.
-    pub fn decode_beside_shards(&mut self, buffer: &Buffer, shards: Option<&Arc<dyn Source>>) -> Result<Dataset> {
+    pub fn decode_beside_shards(&self, buffer: &Buffer, shards: Option<&Arc<dyn Source>>) -> Result<Dataset> {
         let mut cursor = Cursor { buffer, position: 0 };
         let attributes = cursor.attributes()?;
-        let variables = (0..cursor.count()?).map(|_| self.variable(&mut cursor, shards)).collect::<Result<_>>()?;
+        let count = cursor.count()? as usize;
+        let mut variables = Vec::with_capacity(count.min(1024));
+        for _ in 0..count {
+            variables.push(self.variable(&mut cursor, shards)?);
+        }
         let record = Record { structure: cursor.block()?, patches: cursor.block()? };
         Ok(Dataset { attributes, variables, encoding: Some(record).filter(|record| !record.structure.is_empty()) })
     }
 
-    fn variable(&mut self, cursor: &mut Cursor, shards: Option<&Arc<dyn Source>>) -> Result<Variable> {
-        let length = cursor.count()? as usize;
-        let mut within = Cursor { ..*cursor };
-        let bytes = cursor.take(length)?;
-        let header = match self.headers.get(bytes) {
-            Some(header) => header.clone(),
-            None => {
-                let name = within.text()?;
-                let dimensions = (0..within.count()?).map(|_| within.text()).collect::<Result<_>>()?;
-                let header = Arc::new(Header { name, dimensions, attributes: within.attributes()? });
-                self.remembered_bytes += length;
-                if self.remembered_bytes > MAX_REMEMBERED_BYTES {
-                    *self = Self::default();
-                }
-                self.headers.insert(bytes.into(), header.clone());
-                header
-            }
-        };
+    fn variable(&self, cursor: &mut Cursor, shards: Option<&Arc<dyn Source>>) -> Result<Variable> {
+        let header = self.0.lock().expect("not poisoned").take(cursor)?;
         let shape: Vec<u32> = header.dimensions.iter().map(|_| cursor.count()).collect::<Result<_>>()?;
         let values: Values = match cursor.take(1)?[0] {
             TILES => cursor.tiles(shards.ok_or_else(malformed)?)?.into(),
@@ -235,20 +251,62 @@ impl<'a> Cursor<'a> {
         Ok(std::str::from_utf8(self.take(length)?).map_err(|_| malformed())?.into())
     }
 
-    fn block(&mut self) -> Result<Buffer> {
+    fn block_bytes(&mut self) -> Result<&'a [u8]> {
         let length = self.bits()? as usize;
         self.position = self.position.next_multiple_of(8);
-        self.take(length)?;
-        Ok(self.buffer.slice_with_length(self.position - length, length))
+        self.take(length)
+    }
+
+    /// The first `length` bytes of the latest `taken`, without a copy.
+    fn latest(&self, taken: usize, length: usize) -> Buffer {
+        self.buffer.slice_with_length(self.position - taken, length)
+    }
+
+    fn block(&mut self) -> Result<Buffer> {
+        let length = self.block_bytes()?.len();
+        Ok(self.latest(length, length))
+    }
+
+    /// A block of a bit for each of `count` values, unless it is empty.
+    fn flags(&mut self, count: usize) -> Result<Option<BooleanBuffer>> {
+        match self.block_bytes()? {
+            [] => Ok(None),
+            bytes if bytes.len() * 8 < count => Err(malformed()),
+            bytes => Ok(Some(BooleanBuffer::new(self.latest(bytes.len(), bytes.len()), 0, count))),
+        }
+    }
+
+    /// A block that starts with `count` numbers.
+    fn numbers<T: ArrowNativeType>(&mut self, count: usize) -> Result<ScalarBuffer<T>> {
+        let block = self.block_bytes()?;
+        let bytes = block.get(..count * size_of::<T>()).ok_or_else(malformed)?;
+        let is_aligned = bytes.as_ptr().cast::<T>().is_aligned();
+        Ok(if is_aligned { self.latest(block.len(), bytes.len()) } else { Buffer::from_slice_ref(bytes) }.into())
     }
 
     fn array(&mut self, code: u8) -> Result<ArrayRef> {
         let kind = TYPES.get(usize::from(code)).ok_or_else(malformed)?;
-        let length = self.count()?;
-        let validity = Some(self.block()?).filter(|block| !block.is_empty());
-        let buffers = (0..1 + usize::from(*kind == DataType::Utf8)).map(|_| self.block()).collect::<Result<_>>()?;
-        let data = ArrayData::builder(kind.clone()).len(length as usize).null_bit_buffer(validity).buffers(buffers);
-        Ok(make_array(data.align_buffers(true).build().map_err(Error::other)?))
+        let count = self.count()? as usize;
+        let nulls = self.flags(count)?.map(NullBuffer::new).filter(|nulls| nulls.null_count() > 0);
+        macro_rules! primitive {
+            ($T:ty) => {
+                Arc::new(PrimitiveArray::<$T>::new(self.numbers(count)?, nulls))
+            };
+        }
+        Ok(downcast_primitive! {
+            kind => (primitive),
+            DataType::Boolean => {
+                let flags = self.flags(count)?.or_else(|| (count == 0).then(|| BooleanBuffer::new_unset(0)));
+                Arc::new(BooleanArray::new(flags.ok_or_else(malformed)?, nulls))
+            }
+            _ => {
+                let offsets: ScalarBuffer<i32> = self.numbers(count + 1)?;
+                if offsets[0] < 0 || !offsets.is_sorted() {
+                    return Err(malformed());
+                }
+                Arc::new(StringArray::try_new(OffsetBuffer::new(offsets), self.block()?, nulls).map_err(Error::other)?)
+            }
+        })
     }
 
     fn tiles(&mut self, shards: &Arc<dyn Source>) -> Result<Tiles> {

@@ -1,9 +1,12 @@
 //! A file's structure as a plugin describes it, before any decoding.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use arrow::datatypes::DataType;
 use ndkeep_plugin::Type;
 
-use super::Attributes;
+use super::{Attribute, Attributes};
 use crate::warning::Warning;
 
 /// All that a plugin says about a file.
@@ -16,11 +19,36 @@ pub struct Description {
     pub dimensions: Vec<(String, u64, bool)>,
     /// Topics and texts for the encoding record.
     pub notes: Vec<(String, String)>,
-    pub variables: Vec<StoredVariable>,
+    /// Shared between the files of one pattern.
+    pub variables: Vec<Arc<StoredVariable>>,
     /// The names of variables that cannot be stored, with the reason. Content that is no data has none.
     pub omitted: Vec<(String, String)>,
     /// Each with the index of the variable that it is about, if any.
     pub warnings: Vec<(Option<usize>, Warning)>,
+    /// `None` unless an earlier file has had the same variables.
+    pub pattern: Option<Pattern>,
+}
+
+/// Is the same for files whose variables, omissions and warnings are the same, but for the sizes of dimensions.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Pattern(String);
+
+impl Pattern {
+    /// One that no file has had.
+    pub fn fresh() -> Self {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        Self(COUNT.fetch_add(1, Ordering::Relaxed).to_string())
+    }
+
+    /// Becomes the pattern of the files that have had this edit of a variable's attribute.
+    pub(super) fn add_edit(&mut self, variable: usize, name: &str, value: Option<&Attribute>) {
+        self.0 += &format!(" {variable} {name:?} {value:?}");
+    }
+
+    /// What tells it from others.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
 }
 
 /// A variable as the file has it, without its values.

@@ -63,8 +63,8 @@ impl Glance<'_, '_> {
     pub fn first_values(&mut self, names: &[String]) -> Result<Vec<Option<ArrayRef>>, Failure> {
         let stored = &self.description.variables;
         let index_of = |name: &String| {
-            let renamed = |variable: &StoredVariable| self.selector.shaping.rename.get(&variable.name) == Some(name);
-            stored.iter().position(renamed).or_else(|| stored.iter().position(|variable| variable.name == *name))
+            let new_name = |variable: &StoredVariable| self.selector.shaping.rename.get(&variable.name);
+            stored.iter().position(|variable| new_name(variable) == Some(name)).or_else(|| stored.iter().position(|variable| variable.name == *name))
         };
         let indices: Vec<Option<usize>> = names.iter().map(index_of).collect();
         let plans = self.plan(indices.iter().flatten().copied().collect());
@@ -91,9 +91,9 @@ impl Glance<'_, '_> {
             let (name, dimensions) = (variable.name.clone(), variable.dimensions.clone());
             StoredVariable { name, dimensions, attributes: Vec::new(), attribute_types: Vec::new(), ..*variable }
         };
-        let variables = self.description.variables.iter().enumerate().map(copy).collect();
-        let mut description = Description { variables, ..Description::default() };
-        let planned = cf::plan_chosen(&mut description, &self.selector.shaping.decode, |at| indices.contains(&at));
+        let variables = self.description.variables.iter().map(Arc::as_ref).enumerate().map(copy).collect();
+        let options = &self.selector.shaping.decode;
+        let planned = cf::plan_chosen(variables, options, |at| indices.contains(&at), &mut Vec::new());
         indices.into_iter().zip(planned).collect()
     }
 

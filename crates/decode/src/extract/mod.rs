@@ -1,11 +1,12 @@
 //! Turns an open file into its rows.
 //!
-//! [`shaping`] chooses and renames the variables, and [`slabs`] divides them into rows. [`Extraction`] then reads one
+//! [`shaping`] chooses and renames the variables, `plans` keeps that for like files, and [`slabs`] divides them into rows. [`Extraction`] then reads one
 //! row at a time, and leaves the variables that go into tiles to `tiler`. A [`glance`] comes before all that, where a
 //! recipe goes by what is in a file.
 
 pub mod glance;
 pub mod memory_limit;
+mod plans;
 mod recorder;
 pub mod shaping;
 pub mod slabs;
@@ -18,13 +19,15 @@ use arrow::array::{Array, ArrayRef};
 use arrow::buffer::Buffer;
 use bytesize::ByteSize;
 use ndkeep_plugin::Slab;
+use rustc_hash::FxHashMap;
 
 use self::memory_limit::MemoryLimit;
 pub use self::recorder::affects_decoding;
-use self::shaping::{Selection, Selector};
-use self::slabs::Slabs;
+use self::plans::Plan;
+use self::shaping::Selector;
+use self::slabs::{Extent, Slabs};
 use self::tiler::{Shards, Tiled, Tiler};
-use crate::cf::Planned;
+use crate::cf;
 use crate::dataset::stored::Description;
 use crate::dataset::{self, Attribute, Attributes, Dataset, Header, Item, SOURCE_FILE, SPLIT_OFFSET, Variable};
 use crate::encoding::{Record, patches};
@@ -33,13 +36,9 @@ use crate::formats::OpenFile;
 use crate::tiles::Tiling;
 use crate::warning::{Warning, WarningKind};
 
-/// Shorter attributes are what every file has, and do not count toward the size of a row.
-const LONG_ATTRIBUTE_BYTES: usize = 1024;
-
 /// One slab of a variable.
 #[derive(Clone)]
 struct Decoded {
-    start: Vec<u64>,
     variable: Variable,
     /// Its entry among the row's patches, if it has one.
     patch: Vec<u8>,
@@ -49,13 +48,11 @@ struct Decoded {
 pub struct Extraction<'a> {
     file: OpenFile<'a>,
     attributes: Attributes,
-    variables: Vec<(usize, Planned)>,
-    dropped_by_fixes: Vec<(usize, Planned)>,
+    plan: Arc<Plan>,
     /// The plugin's indices of the variables that a fix gives new values, which the table then tiles.
     pub rewritten: Vec<usize>,
-    headers: Vec<Arc<Header>>,
-    /// The latest slab of each variable, which the next part may need again.
-    latest: Vec<Option<Decoded>>,
+    /// By each variable's position, its latest slab and where that starts. The next part may need it again.
+    latest: FxHashMap<usize, (Vec<u64>, Decoded)>,
     structure: Buffer,
     slabs: Slabs,
     tiling: Option<Tiling>,
@@ -77,27 +74,20 @@ impl<'a> Extraction<'a> {
         added: &Attributes,
     ) -> Result<Self, Failure> {
         let undecoded = selector.recorder.look_at(&description, added);
-        let Selection { mut variables, dropped_by_fixes, mut warnings, is_everything } =
-            selector.select(&mut description)?;
+        let plan = selector.plan(&mut description)?;
         let shaping = &selector.shaping;
-        let slabs = Slabs::new(&variables, shaping)?;
-        let structure = selector.recorder.structure(undecoded, &description, &variables, &slabs, shaping);
+        let slabs = Slabs::new(&plan.selection.variables, shaping)?;
+        let structure = selector.recorder.structure(undecoded, &description, &plan, &slabs, shaping);
 
         let is_netcdf = description.notes.iter().any(|(topic, _)| topic == "format");
         let mut attributes = description.attributes;
+        if !shaping.rename.is_empty() {
+            cf::rename_references(&mut attributes, &shaping.rename);
+        }
+        let mut warnings = plan.selection.warnings.clone();
         let overwrites = add_recipe_attributes(&mut attributes, added, name, &mut warnings);
-        let takes_everything = is_everything && !overwrites;
-        let header = |(_, variable): &mut (usize, Planned)| {
-            let mut attributes = std::mem::take(&mut variable.attributes);
-            drop_repeats(&mut attributes, &variable.name, &mut warnings);
-            let dimensions = variable.dimensions.iter().map(|(name, _)| name.clone()).collect();
-            Arc::new(Header { name: variable.name.clone(), dimensions, attributes })
-        };
-        let headers: Vec<Arc<Header>> = variables.iter_mut().map(header).collect();
-        let latest = vec![None; variables.len()];
-        let all_attributes = headers.iter().flat_map(|header| &header.attributes).chain(&attributes);
-        let attribute_bytes = all_attributes.map(|(_, value)| value.bytes());
-        let long_attribute_bytes = attribute_bytes.filter(|&bytes| bytes > LONG_ATTRIBUTE_BYTES).sum::<usize>() as u64;
+        let takes_everything = plan.selection.is_everything && !overwrites;
+        let long_attribute_bytes = plan.long_attribute_bytes + plans::long_attribute_bytes(&attributes);
         let limit = shaping.max_dataset_size;
         if long_attribute_bytes > limit {
             let message = format!("its attributes take more than {}", ByteSize(limit));
@@ -106,11 +96,9 @@ impl<'a> Extraction<'a> {
         Ok(Self {
             file,
             attributes,
-            variables,
-            dropped_by_fixes,
+            plan,
             rewritten: Vec::new(),
-            headers,
-            latest,
+            latest: FxHashMap::default(),
             structure,
             slabs,
             tiling: shaping.tiling.clone(),
@@ -134,9 +122,10 @@ impl<'a> Extraction<'a> {
 
     /// Reads and decodes the row with this number. The shards of its tiles, if it has any, are written to `shards`.
     pub fn read(&mut self, part: u64, shards: &mut dyn Write) -> Result<Dataset, Failure> {
-        let offsets = self.slabs.offsets(part);
+        let slabs = self.slabs.clone();
+        let offsets = slabs.offsets(part);
         let mut dataset = Dataset { attributes: self.attributes.clone(), ..Dataset::default() };
-        dataset.variables.reserve(self.variables.len());
+        dataset.variables.reserve(self.plan.selection.variables.len());
         for (dimension, offset) in &offsets {
             dataset::set(
                 &mut dataset.attributes,
@@ -149,20 +138,23 @@ impl<'a> Extraction<'a> {
         let mut all_patches: Vec<u8> = Vec::new();
         let mut shards = Shards::new(shards);
         let is_split = !offsets.is_empty();
-        let slabs: Vec<_> = self.variables.iter().map(|(_, planned)| self.slabs.slab(planned, &offsets)).collect();
-        for (position, (start, count)) in slabs.into_iter().enumerate() {
-            let slab = match self.latest[position].take().filter(|known| known.start == start) {
-                Some(known) => known,
-                None => self.read_slab(position, start, &count, &mut shards, &mut warnings)?,
+        let mut extent = Extent::default();
+        for position in 0..self.plan.headers.len() {
+            self.slabs.find_extent(&self.plan.selection.variables[position].1, &offsets, &mut extent);
+            let slab = match self.latest.remove(&position).filter(|(start, _)| *start == extent.start) {
+                Some((_, known)) => known,
+                None => self.read_slab(position, &extent, &mut shards, &mut warnings)?,
             };
             all_patches.extend(&slab.patch);
             if slab.variable.values.tiles().is_none() {
                 // The metadata gives neither the length of strings, nor whether tiles can hold a variable.
-                if !self.will_be_tiled(position, &count) {
+                if !self.will_be_tiled(position, &extent.count) {
                     bytes += slab.variable.values.bytes() as u64;
                 }
                 self.check_size(bytes, &slab.variable)?;
-                self.latest[position] = is_split.then(|| slab.clone());
+                if is_split {
+                    self.latest.insert(position, (extent.start.clone(), slab.clone()));
+                }
             }
             dataset.variables.push(slab.variable);
         }
@@ -176,20 +168,22 @@ impl<'a> Extraction<'a> {
     }
 
     fn will_be_tiled(&self, position: usize, count: &[u64]) -> bool {
-        let (index, planned) = &self.variables[position];
+        let (index, planned) = &self.plan.selection.variables[position];
         self.rewritten.contains(index)
             && self.tiling.as_ref().is_some_and(|tiling| planned.grid(count, tiling).is_some())
     }
 
     /// A row's decoded values of the variable with this index in the plugin, for a fix to compute with.
     pub fn decoded(&mut self, index: usize, part: u64, row: &Dataset) -> Result<Variable, Failure> {
-        let position = self.variables.iter().position(|(own, _)| *own == index);
+        let position = self.plan.selection.variables.iter().position(|(own, _)| *own == index);
         if let Some(variable) = position.map(|at| &row.variables[at]).filter(|read| read.values.tiles().is_none()) {
             return Ok(variable.clone());
         }
-        let mut all = self.variables.iter().chain(&self.dropped_by_fixes);
+        let mut all = self.plan.selection.variables.iter().chain(&self.plan.selection.dropped_by_fixes);
         let (_, planned) = all.find(|(own, _)| *own == index).expect("`read` keeps the variables that fixes see");
-        let (start, count) = self.slabs.slab(planned, &self.slabs.offsets(part));
+        let mut extent = Extent::default();
+        self.slabs.find_extent(planned, &self.slabs.offsets(part), &mut extent);
+        let Extent { start, count } = extent;
         let shape = &count[..planned.dimensions.len()];
         let values = shape.iter().fold(1, |all: u64, &size| all.saturating_mul(size));
         if values.saturating_mul(planned.decoder.width()) > self.limit || shape.iter().any(|&n| n > u32::MAX.into()) {
@@ -211,7 +205,7 @@ impl<'a> Extraction<'a> {
     ///
     /// All rows of a split file must get the same answer, so there it goes by the type alone.
     pub fn can_store(&self, index: usize, values: &ArrayRef) -> bool {
-        self.variables.iter().find(|(own, _)| *own == index).is_some_and(|(_, planned)| match self.parts() {
+        self.plan.selection.variables.iter().find(|(own, _)| *own == index).is_some_and(|(_, planned)| match self.parts() {
             1 => planned.can_store(values),
             _ => planned.decoder.codec().is_none_or(|codec| codec.holds_any(values.data_type())),
         })
@@ -225,35 +219,34 @@ impl<'a> Extraction<'a> {
     fn read_slab(
         &mut self,
         position: usize,
-        start: Vec<u64>,
-        count: &[u64],
+        Extent { start, count }: &Extent,
         shards: &mut Shards,
         warnings: &mut Vec<Warning>,
     ) -> Result<Decoded, Failure> {
-        let (index, ref planned) = self.variables[position];
-        let header = self.headers[position].clone();
-        let decoded = Slab { start: &start, count: &count[..planned.dimensions.len()] };
+        let (index, ref planned) = self.plan.selection.variables[position];
+        let header = self.plan.headers[position].clone();
+        let decoded = Slab { start, count: &count[..planned.dimensions.len()] };
         let shape = decoded.count.iter().map(|&size| size as u32).collect();
 
         if let Some(tiling) = &self.tiling
             && !self.rewritten.contains(&index)
             && let Some(grid) = planned.grid(decoded.count, tiling)
             && let (compression, is_netcdf) = (tiling.compression, self.is_netcdf)
-            && let tiler = (Tiler { index, planned, start: &start, grid, compression, is_netcdf })
+            && let tiler = (Tiler { index, planned, start, grid, compression, is_netcdf })
             && let Some(Tiled { tiles, has_nulls }) = tiler.write(&mut self.file, shards, warnings)?
         {
             let patch = patches::entry_for_tiles(position, has_nulls && tiles.kind.is_integer());
-            return Ok(Decoded { variable: Variable { header, shape, values: tiles.into() }, start, patch });
+            return Ok(Decoded { variable: Variable { header, shape, values: tiles.into() }, patch });
         }
 
         let memory_limit = self.file.has_strings(index).then(|| MemoryLimit::for_text(self.limit));
-        let stored = self.file.read(index, Slab { start: &start, count });
+        let stored = self.file.read(index, Slab { start, count });
         drop(memory_limit);
         let stored = stored.map_err(|failure| unreadable_variable(&planned.name, failure))?;
         let values = planned.decoder.decode(&planned.name, stored.clone(), decoded.len(), warnings)?;
         let stored = if self.is_netcdf { planned.decoder.with_unwritten(stored) } else { stored };
         let patch = patches::entry(position, planned, &stored, &values);
-        Ok(Decoded { variable: Variable { header, shape, values: values.into() }, start, patch })
+        Ok(Decoded { variable: Variable { header, shape, values: values.into() }, patch })
     }
 
     /// Fails if a row has grown past its limit with this variable.

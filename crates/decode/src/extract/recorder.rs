@@ -3,15 +3,18 @@
 //! That takes about as long as reading a small file. Most files of a collection have one of a few structures, so those
 //! are remembered by what they depend on.
 
+use std::sync::Arc;
+
 use arrow::buffer::Buffer;
 use ndkeep_plugin::Type;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::plans::Plan;
 use super::shaping::Shaping;
 use super::slabs::Slabs;
 use crate::cf::Planned;
 use crate::dataset::stored::{Description, StoredVariable};
-use crate::dataset::{Attributes, Item, find};
+use crate::dataset::{Attributes, Header, Item, find};
 use crate::encoding::{AttributeEntry, Cut, DimensionEntry, Structure, TypeUse, VariableEntry};
 
 const MAX_REMEMBERED_BYTES: usize = 2 << 20;
@@ -50,8 +53,9 @@ pub fn affects_decoding(name: &str) -> bool {
 struct Likeness(Vec<u8>);
 
 impl Likeness {
-    fn of(description: &Description, added: &Attributes) -> Self {
-        let mut likeness = Self(Vec::with_capacity(256 * description.variables.len()));
+    /// The start of a likeness, which the variables or their pattern complete.
+    fn without_variables(description: &Description, added: &Attributes) -> Self {
+        let mut likeness = Self(Vec::with_capacity(1024));
         for (topic, text) in &description.notes {
             likeness.text(b'n', topic);
             likeness.text(b'n', text);
@@ -63,7 +67,6 @@ impl Likeness {
         for ((name, _), kind) in description.attributes.iter().zip(&description.attribute_types) {
             likeness.text(*kind as u8, name);
         }
-        description.variables.iter().for_each(|variable| likeness.variable(variable));
         likeness
     }
 
@@ -104,16 +107,32 @@ impl Recorder {
         if self.remembered_bytes > MAX_REMEMBERED_BYTES {
             *self = Self::default();
         }
-        let Likeness(likeness) = Likeness::of(description, added);
-        if let Some(&known) = self.by_likeness.get(&likeness[..]) {
+        let Some(pattern) = &description.pattern else { return KindId(self.find_kind(description, added)) };
+        let mut likeness = Likeness::without_variables(description, added);
+        likeness.text(b'p', pattern.as_str());
+        if let Some(&known) = self.by_likeness.get(&likeness.0[..]) {
             return KindId(known);
+        }
+        let kind = self.find_kind(description, added);
+        self.remembered_bytes += likeness.0.len();
+        self.by_likeness.insert(likeness.0.into(), kind);
+        KindId(kind)
+    }
+
+    /// Goes by the variables themselves, and adds the kind if it is new.
+    fn find_kind(&mut self, description: &Description, added: &Attributes) -> usize {
+        let mut likeness = Likeness::without_variables(description, added);
+        description.variables.iter().for_each(|variable| likeness.variable(variable));
+        let Likeness(likeness) = likeness;
+        if let Some(&known) = self.by_likeness.get(&likeness[..]) {
+            return known;
         }
         let all_attributes = description.variables.iter().flat_map(|variable| &variable.attributes);
         let attribute_bytes = all_attributes.chain(&description.attributes).map(|(_, value)| value.bytes());
         self.remembered_bytes += likeness.len() + attribute_bytes.sum::<usize>();
         self.by_likeness.insert(likeness.into(), self.kinds.len());
         self.kinds.push(Kind::of(description, added));
-        KindId(self.kinds.len() - 1)
+        self.kinds.len() - 1
     }
 
     /// The compressed structure of that file, now that its variables are planned.
@@ -121,13 +140,13 @@ impl Recorder {
         &mut self,
         KindId(kind): KindId,
         description: &Description,
-        variables: &[(usize, Planned)],
+        plan: &Plan,
         slabs: &Slabs,
         shaping: &Shaping,
     ) -> Buffer {
         let kind = &mut self.kinds[kind];
         let mut sizes: Vec<u64> = kind.unused_dimensions.iter().map(|&at| description.dimensions[at].1).collect();
-        sizes.extend(variables.iter().filter_map(|(_, variable)| variable.characters()));
+        sizes.extend(plan.selection.variables.iter().filter_map(|(_, variable)| variable.characters()));
         // A dimension without a name is called after its size, so even the names of the cuts may differ.
         for (dimension, size, _) in slabs.cuts() {
             sizes.extend([shaping.split.keys().position(|name| name == dimension).unwrap_or(0) as u64, size]);
@@ -135,7 +154,7 @@ impl Recorder {
         if let Some(known) = kind.structures.get(&sizes) {
             return known.clone();
         }
-        let structure = kind.structure(description, variables, slabs, shaping).compress();
+        let structure = kind.structure(description, plan, slabs, shaping).compress();
         self.remembered_bytes += structure.len();
         kind.structures.insert(sizes, structure.clone());
         structure
@@ -163,7 +182,7 @@ impl Kind {
     fn structure(
         &self,
         description: &Description,
-        variables: &[(usize, Planned)],
+        plan: &Plan,
         slabs: &Slabs,
         shaping: &Shaping,
     ) -> Structure {
@@ -175,8 +194,9 @@ impl Kind {
         };
         let uses = self.notes("use").filter_map(|json| serde_json::from_str::<TypeUse>(json).ok());
         let globals = self.undecoded.attributes.iter().zip(&self.undecoded.attribute_types);
-        let variable =
-            |(index, planned): &(usize, Planned)| variable_entry(&self.undecoded.variables[*index], planned, renamed);
+        let variable = |((index, planned), header): (&(usize, Planned), &Arc<Header>)| {
+            variable_entry(&self.undecoded.variables[*index], planned, &header.attributes, renamed)
+        };
         Structure {
             format: self.notes("format").find_map(|name| serde_json::from_value(name.into()).ok()),
             text_encoding: shaping.decode.encoding().name().into(),
@@ -187,17 +207,17 @@ impl Kind {
             cuts: slabs.cuts().map(|(name, size, step)| Cut { dimension: name.into(), size, step }).collect(),
             attributes: globals.map(|((name, _), kind)| AttributeEntry(name.clone(), *kind, None)).collect(),
             added: self.added.clone(),
-            variables: variables.iter().map(variable).collect(),
+            variables: plan.selection.variables.iter().zip(&plan.headers).map(variable).collect(),
         }
     }
 }
 
-fn variable_entry(stored: &StoredVariable, planned: &Planned, renamed: impl Fn(&String) -> String) -> VariableEntry {
+fn variable_entry(stored: &StoredVariable, planned: &Planned, decoded_attributes: &Attributes, renamed: impl Fn(&String) -> String) -> VariableEntry {
     let attribute = |((name, value), kind): (&(String, _), &Type)| {
         // `bounds` may follow `read.rename`, and then stays so.
         let is_used_up = affects_decoding(name)
             && !matches!(name.as_str(), "bounds" | "climatology")
-            && find(&planned.attributes, name) != Some(value);
+            && find(decoded_attributes, name) != Some(value);
         AttributeEntry(name.clone(), *kind, is_used_up.then(|| AttributeEntry::spell(value)))
     };
     let names: Vec<&String> = stored.dimensions.iter().map(|(name, _)| name).collect();
@@ -213,6 +233,6 @@ fn variable_entry(stored: &StoredVariable, planned: &Planned, renamed: impl Fn(&
         repeats: (0..planned.dimensions.len()).filter_map(repeat).collect(),
         codec: planned.decoder.codec(),
         attributes: stored.attributes.iter().zip(&stored.attribute_types).map(attribute).collect(),
-        added: planned.attributes.iter().map(|(name, _)| name).filter(is_new).cloned().collect(),
+        added: decoded_attributes.iter().map(|(name, _)| name).filter(is_new).cloned().collect(),
     }
 }

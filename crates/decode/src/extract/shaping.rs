@@ -6,6 +6,7 @@ use globset::{Glob, GlobSet};
 use rustc_hash::FxHashSet;
 use serde::{Deserialize, Serialize};
 
+use super::plans::Plans;
 use super::recorder::Recorder;
 use crate::cf::{self, Planned};
 use crate::dataset::Dataset;
@@ -121,6 +122,7 @@ pub struct Selector {
     pub shaping: Shaping,
     /// Remembers the structures of files that were read with these options.
     pub(super) recorder: Recorder,
+    pub(super) plans: Plans,
     wanted: Option<Names>,
     /// That of `read`, and then those of any fixes. The `rename` of `shaping` is all of them in one.
     renamings: Vec<Renaming>,
@@ -131,7 +133,7 @@ impl Selector {
     pub fn new(shaping: Shaping) -> Self {
         let wanted = shaping.variables.as_deref().map(Names::new);
         let renamings = vec![Renaming::new(&shaping.drop, &shaping.rename)];
-        Self { wanted, renamings, recorder: Recorder::default(), shaping }
+        Self { wanted, renamings, recorder: Recorder::default(), plans: Plans::default(), shaping }
     }
 
     /// A selector for the files that get these fixes. It leaves `require` to [`Self::check_made`].
@@ -143,7 +145,7 @@ impl Selector {
             shaping.rename.insert(name.clone(), last.into());
         }
         shaping.require.clear();
-        Self { shaping, renamings, wanted: self.wanted.clone(), recorder: Recorder::default() }
+        Self { shaping, renamings, wanted: self.wanted.clone(), recorder: Recorder::default(), plans: Plans::default() }
     }
 
     /// What a stored variable is called before the first fix, unless `read` leaves it out.
@@ -162,7 +164,7 @@ impl Selector {
     }
 
     /// Plans a file's variables, and applies `require`, `variables`, `drop` and `rename`.
-    pub fn select(&self, description: &mut Description) -> Result<Selection, Failure> {
+    pub(super) fn select(&self, description: &mut Description) -> Result<Selection, Failure> {
         let all = cf::plan(description, &self.shaping.decode);
         let kept: Vec<bool> = all.iter().map(|variable| self.keeps(&variable.name)).collect();
         self.check_required(&all, &kept)?;
@@ -190,7 +192,6 @@ impl Selector {
             all.into_iter().enumerate().partition(|(index, _)| kept[*index]);
         dropped_by_fixes.retain(|(_, variable)| self.name_of(&variable.name).is_some());
         if !self.shaping.rename.is_empty() {
-            cf::rename_references(&mut description.attributes, &self.shaping.rename);
             selected.iter_mut().for_each(|(_, variable)| self.rename_variable(variable));
             self.rename_dimensions(&mut selected)?;
             self.rename_dimensions(&mut dropped_by_fixes)?;

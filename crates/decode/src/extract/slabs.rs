@@ -25,6 +25,14 @@ impl std::fmt::Display for Split {
     }
 }
 
+/// A slab that owns its numbers, so that one can serve each variable in turn.
+#[derive(Default)]
+pub struct Extent {
+    pub start: Vec<u64>,
+    pub count: Vec<u64>,
+}
+
+#[derive(Clone)]
 struct Cut {
     dimension: String,
     size: u64,
@@ -32,6 +40,7 @@ struct Cut {
 }
 
 /// The split dimensions that the file has. The last one varies fastest.
+#[derive(Clone)]
 pub struct Slabs(Vec<Cut>);
 
 impl Slabs {
@@ -82,24 +91,25 @@ impl Slabs {
         offsets
     }
 
-    /// The start and count of the stored values that a variable has in the part with these offsets.
-    pub fn slab(&self, variable: &Planned, offsets: &[(&str, u64)]) -> (Vec<u64>, Vec<u64>) {
-        let mut start = vec![0; variable.stored_shape.len()];
-        let mut count = variable.stored_shape.clone();
+    /// Makes `extent` the stored values that a variable has in the part with these offsets.
+    pub fn find_extent(&self, variable: &Planned, offsets: &[(&str, u64)], extent: &mut Extent) {
+        let Extent { start, count } = extent;
+        start.clear();
+        start.resize(variable.stored_shape.len(), 0);
+        count.clone_from(&variable.stored_shape);
         for (cut, &(_, offset)) in self.0.iter().zip(offsets) {
             if let Some(axis) = variable.dimensions.iter().position(|(name, _)| *name == cut.dimension) {
                 (start[axis], count[axis]) = (offset, cut.step.min(cut.size - offset));
             }
         }
-        (start, count)
     }
 
-    fn extent(&self, (name, size): &(String, u64)) -> u64 {
+    fn size_in_row(&self, (name, size): &(String, u64)) -> u64 {
         self.0.iter().find(|cut| cut.dimension == *name).map_or(*size, |cut| cut.step.min(*size))
     }
 
     fn values(&self, variable: &Planned) -> u64 {
-        variable.dimensions.iter().fold(1, |all, dimension| all.saturating_mul(self.extent(dimension)))
+        variable.dimensions.iter().fold(1, |all, dimension| all.saturating_mul(self.size_in_row(dimension)))
     }
 
     fn bytes<'a>(&self, variables: impl Iterator<Item = &'a Planned>) -> u64 {
@@ -120,7 +130,7 @@ impl Slabs {
             (bytes > limit).then(excess)
         };
         let is_long = |variable: &&Planned| {
-            self.values(variable) > MAX_VALUES || variable.dimensions.iter().any(|d| self.extent(d) > u32::MAX.into())
+            self.values(variable) > MAX_VALUES || variable.dimensions.iter().any(|d| self.size_in_row(d) > u32::MAX.into())
         };
         let too_long = variables.clone().find(is_long);
         let too_long = too_long.map(|long| format!("{} has more than {MAX_VALUES} values in a row", long.name));
@@ -129,7 +139,7 @@ impl Slabs {
             return too_much("a row", all_bytes, limit).or(too_long);
         };
         let (tiled, others): (Vec<&Planned>, Vec<&Planned>) = variables.partition(|variable| {
-            variable.grid(&variable.dimensions.iter().map(|d| self.extent(d)).collect::<Vec<_>>(), tiling).is_some()
+            variable.grid(&variable.dimensions.iter().map(|d| self.size_in_row(d)).collect::<Vec<_>>(), tiling).is_some()
         });
         let alone = |variable: &&Planned| too_much(&variable.name, self.bytes([*variable].into_iter()), limit);
         too_much("a row", self.bytes(others.into_iter()), limit)

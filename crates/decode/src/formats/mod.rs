@@ -1,13 +1,16 @@
 //! Finding, loading and choosing plugins. This runs in workers only, so no plugin can harm a run.
 
+mod descriptions;
 mod host;
 mod open_file;
 mod remote;
 mod strangers;
+mod transcript;
 
 use std::ffi::CStr;
 use std::path::{Path, PathBuf};
 
+pub use descriptions::Descriptions;
 use ndkeep_plugin::{abi, function_table};
 pub use open_file::{Input, OpenFile};
 pub use remote::FolderStore;
@@ -21,6 +24,11 @@ static BUNDLED: [abi::Plugin; 3] = [
     function_table::<ndkeep_hdf5::Hdf5>(),
     function_table::<ndkeep_zarr::Zarr>(),
 ];
+
+/// The C libraries behind the bundled plugins, each with its version.
+pub fn library_versions() -> [(&'static str, String); 2] {
+    [("libnetcdf", ndkeep_netcdf::library_version()), ("HDF5", ndkeep_hdf5::library_version())]
+}
 
 /// A plugin, as `ndkeep plugins` lists it.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -5,20 +5,24 @@ use std::io::Read;
 use std::marker::PhantomData;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::ptr::NonNull;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, make_array};
+use arrow::array::{ArrayRef, PrimitiveArray, make_array};
+use arrow::buffer::Buffer;
 use arrow::datatypes::DataType;
 use arrow::ffi::{FFI_ArrowArray, from_ffi_and_data_type};
-use encoding_rs::{Encoding, UTF_8};
 use ndkeep_plugin::{Slab, Type, abi};
 
+use super::descriptions::Descriptions;
 use super::host::Listener;
 use super::remote::{FolderStore, Loan};
+use crate::dataset::numbers::with_number_type;
 use crate::dataset::stored::{Description, arrow_type};
 use crate::failure::{Failure, FailureKind};
 
 const HEAD_BYTES: usize = 4096;
+const USUAL_TRANSCRIPT_BYTES: usize = 48 << 10;
 
 /// A file or folder, ready to be shown to plugins.
 pub struct Input {
@@ -74,21 +78,25 @@ impl<'a> OpenFile<'a> {
     /// Has a plugin open the input.
     pub fn open(plugin: &'static abi::Plugin, input: &'a Input) -> Result<Self, Failure> {
         let open = plugin.open.expect("a complete table");
-        match Listener::during(UTF_8, |host| unsafe { open(&input.source(), host) }) {
-            (handle, listener) if handle.is_null() => Err(listener.into_failure()),
-            (handle, _) => Ok(Self { plugin, handle, kinds: Vec::new(), input: PhantomData }),
+        let mut listener = Listener::default();
+        match listener.during(|host| unsafe { open(&input.source(), host) }) {
+            handle if handle.is_null() => Err(listener.into_failure()),
+            handle => Ok(Self { plugin, handle, kinds: Vec::new(), input: PhantomData }),
         }
     }
 
     /// Asks for the file's variables and attributes. It must come before any `read`.
-    pub fn describe(&mut self, encoding: &'static Encoding) -> Result<Description, Failure> {
+    pub fn describe(&mut self, earlier: &mut Descriptions) -> Result<Description, Failure> {
         let describe = self.plugin.describe.expect("a complete table");
-        let (status, listener) = Listener::during(encoding, |host| unsafe { describe(self.handle, host) });
+        let mut listener = Listener::default();
+        listener.transcript.about_variables.0.reserve(USUAL_TRANSCRIPT_BYTES);
+        let status = listener.during(|host| unsafe { describe(self.handle, host) });
         if status != 0 || listener.failure.is_some() {
             return Err(listener.into_failure());
         }
-        self.kinds = listener.description.variables.iter().map(|variable| variable.kind).collect();
-        Ok(listener.description)
+        let description = earlier.of(&listener.transcript);
+        self.kinds = description.variables.iter().map(|variable| variable.kind).collect();
+        Ok(description)
     }
 
     /// Whether a variable holds texts whose length shows only when they are read.
@@ -107,9 +115,9 @@ impl<'a> OpenFile<'a> {
         let start = slab.start.as_ptr();
         let count = slab.count.as_ptr();
         let out = (&raw mut array).cast();
-        let (status, listener) = Listener::during(UTF_8, |host| unsafe {
-            read(self.handle, variable, start, count, slab.count.len(), out, host)
-        });
+        let mut listener = Listener::default();
+        let rank = slab.count.len();
+        let status = listener.during(|host| unsafe { read(self.handle, variable, start, count, rank, out, host) });
         if status != 0 {
             return Err(listener.into_failure());
         }
@@ -126,12 +134,31 @@ impl<'a> OpenFile<'a> {
             let found = format!("{} values in {} buffers", array.len(), array.num_buffers());
             return Err(invalid(format!("{found}, where {} in {buffers} were asked for", slab.len())));
         }
+        let array = match as_plain_numbers(array, &kind) {
+            Ok(numbers) => return Ok(numbers),
+            Err(other) => other,
+        };
         // SAFETY: the array has the length and the buffers of its type; their content is validated next.
         let mut data = unsafe { from_ffi_and_data_type(array, kind) }.map_err(|error| invalid(error.to_string()))?;
         data.align_buffers();
         data.validate_full().map_err(|error| invalid(error.to_string()))?;
         Ok(make_array(data))
     }
+}
+
+/// Takes over an array of two buffers if it is just aligned numbers, and else gives it back.
+///
+/// There is nothing to validate in those, and Arrow's own import takes as long as decoding a small variable.
+fn as_plain_numbers(array: FFI_ArrowArray, kind: &DataType) -> Result<ArrayRef, FFI_ArrowArray> {
+    let Some(width) = kind.primitive_width() else { return Err(array) };
+    let is_plain = array.offset() == 0 && array.null_count_opt() == Some(0);
+    let values = NonNull::new(array.buffer(1).cast_mut()).filter(|values| values.addr().get() % width == 0);
+    let Some(values) = values.filter(|_| is_plain) else { return Err(array) };
+    // SAFETY: the buffer has `len` values of the variable's type, and lives until the array is released.
+    let buffer = unsafe { Buffer::from_custom_allocation(values, array.len() * width, Arc::new(array)) };
+    Ok(with_number_type!(kind, T => {
+        Arc::new(PrimitiveArray::<T>::new(buffer.into(), None))
+    }, _ => unreachable!("plugins give numbers or text")))
 }
 
 impl Drop for OpenFile<'_> {

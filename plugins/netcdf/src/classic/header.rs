@@ -111,25 +111,39 @@ struct Cursor<'a> {
 
 impl Cursor<'_> {
     /// Passes `length` bytes and their padding.
+    #[inline]
     fn take(&mut self, length: u64) -> Result<Range<usize>> {
         if length > self.bytes.len().saturating_sub(self.position) as u64 {
-            let message = format!("the file ends in its header, after {} bytes", self.file_size);
-            return Err(Error::new(ErrorKind::Truncated, message));
+            return Err(self.truncated());
         }
         let range = self.position..self.position + length as usize;
         self.position = range.end.next_multiple_of(4);
         Ok(range)
     }
 
-    fn number(&mut self, wide: bool) -> Result<u64> {
-        let range = self.take(if wide { 8 } else { 4 })?;
-        Ok(self.bytes[range].iter().fold(0, |number, &byte| number << 8 | u64::from(byte)))
+    #[cold]
+    fn truncated(&self) -> Error {
+        Error::new(ErrorKind::Truncated, format!("the file ends in its header, after {} bytes", self.file_size))
     }
 
+    #[inline]
+    fn word(&mut self) -> Result<u64> {
+        let range = self.take(4)?;
+        Ok(u32::from_be_bytes(self.bytes[range].try_into().expect("four bytes")).into())
+    }
+
+    #[inline]
+    fn number(&mut self, wide: bool) -> Result<u64> {
+        let first = self.word()?;
+        Ok(if wide { first << 32 | self.word()? } else { first })
+    }
+
+    #[inline]
     fn count(&mut self) -> Result<u64> {
         self.number(self.version == 5)
     }
 
+    #[inline]
     fn name(&mut self) -> Result<Range<usize>> {
         match self.count()? {
             length if length > MAX_NAME => Err(damaged("a name is longer than 256 bytes")),
@@ -150,11 +164,19 @@ impl Cursor<'_> {
     fn list<T>(&mut self, tag: u64, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         match (self.number(false)?, self.count()?) {
             (0, 0) => Ok(Vec::new()),
-            (found, count) if found == tag => (0..count).map(|_| item(self)).collect(),
+            (found, count) if found == tag => {
+                // A damaged count must not reserve much.
+                let mut items = Vec::with_capacity(count.min(256) as usize);
+                for _ in 0..count {
+                    items.push(item(self)?);
+                }
+                Ok(items)
+            }
             _ => Err(damaged("a list has the wrong tag")),
         }
     }
 
+    #[inline]
     fn kind(&mut self) -> Result<(Type, u64)> {
         let code = self.number(false)?;
         let known = code <= if self.version == 5 { 11 } else { 6 };

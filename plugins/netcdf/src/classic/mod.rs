@@ -7,7 +7,7 @@ use std::io::Read;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use ndkeep_plugin::{Describer, Dimension, Error, ErrorKind, Owner, Result, Slab, Type, Values};
+use ndkeep_plugin::{Describer, Error, ErrorKind, Owner, Result, Slab, Type, Values};
 
 use crate::Reader;
 use header::{Attribute, Header};
@@ -64,11 +64,11 @@ impl Classic {
 
     fn describe_attributes(&self, attributes: &[Attribute], owner: Owner, out: &mut Describer) {
         for attribute in attributes {
-            let name = String::from_utf8_lossy(&self.start[attribute.name.clone()]);
+            let name = &self.start[attribute.name.clone()];
             let bytes = &self.start[attribute.values.clone()];
             match attribute.kind {
-                Type::Char => out.text_attribute(owner, &name, bytes),
-                kind => out.attribute(owner, &name, &Values::ordered(kind, bytes.to_vec(), true)),
+                Type::Char => out.raw_attribute(owner, name, Type::Char, bytes),
+                kind => out.raw_attribute(owner, name, kind, Values::ordered(kind, bytes.to_vec(), true).bytes()),
             }
         }
     }
@@ -87,9 +87,8 @@ impl Reader for Classic {
         }
         self.describe_attributes(&self.header.attributes, Owner::GLOBAL, out);
         for variable in &self.header.variables {
-            let dimensions: Vec<Dimension> =
-                variable.dimensions.iter().map(|&index| self.header.dimensions[index].clone()).collect();
-            let owner = out.variable(&variable.name, variable.kind, &dimensions);
+            let dimensions = variable.dimensions.iter().map(|&index| &self.header.dimensions[index]);
+            let owner = out.variable_along(&variable.name, variable.kind, dimensions);
             self.describe_attributes(&variable.attributes, owner, out);
         }
         Ok(())
@@ -97,8 +96,14 @@ impl Reader for Classic {
 
     fn read(&mut self, variable: usize, slab: Slab) -> Result<Values> {
         let variable = &self.header.variables[variable];
-        let shape: Vec<u64> = variable.dimensions.iter().map(|&index| self.header.dimensions[index].size).collect();
-        let mut bytes = Vec::with_capacity(slab.len() * variable.width as usize);
+        let shape = variable.dimensions.iter().map(|&index| self.header.dimensions[index].size);
+        let length = slab.len() * variable.width as usize;
+        let mut bytes = Vec::with_capacity(length);
+        if !variable.has_records && shape.clone().eq(slab.count.iter().copied()) {
+            self.append(variable.begin, length, &mut bytes)?;
+            return Ok(Values::ordered(variable.kind, bytes, true));
+        }
+        let shape: Vec<u64> = shape.collect();
         let (records, inner) = match variable.has_records {
             true => (slab.start[0]..slab.start[0] + slab.count[0], 1),
             false => (0..1, 0),
