@@ -1,6 +1,6 @@
 //! The process-wide pieces: the async runtime that storage needs, and the request to stop.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use crate::error::{Error, ErrorKind, Result};
@@ -22,6 +22,39 @@ pub fn cores() -> usize {
     // Asking reads several files.
     static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
     *CORES
+}
+
+/// Does the work for each item, on at most this many threads, and gives the results in order. An error ends it early.
+pub fn in_parallel<'a, T: Sync, R: Send>(
+    items: &'a [T],
+    threads: usize,
+    work: impl Fn(&'a T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
+    let next = AtomicUsize::new(0);
+    let take_turns = || {
+        let mut done = Vec::new();
+        while let position = next.fetch_add(1, Ordering::Relaxed)
+            && let Some(item) = items.get(position)
+        {
+            let result = check_interrupt().and_then(|()| work(item));
+            if result.is_err() {
+                next.store(items.len(), Ordering::Relaxed);
+            }
+            done.push((position, result));
+        }
+        done
+    };
+    let mut done = std::thread::scope(|scope| {
+        let start = |_| std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, take_turns);
+        let others = (1..threads.min(items.len())).map(start).collect::<std::io::Result<Vec<_>>>()?;
+        let mut done = take_turns();
+        for other in others {
+            done.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
+        Ok::<_, Error>(done)
+    })?;
+    done.sort_by_key(|(position, _)| *position);
+    done.into_iter().map(|(_, result)| result).collect()
 }
 
 /// Waits for a future of Lance or of an object store. All other code here is synchronous.

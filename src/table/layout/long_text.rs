@@ -44,12 +44,26 @@ impl Meter {
     /// Takes the next rows.
     pub fn add(&mut self, batch: &RecordBatch) {
         for bytes in bytes_per_row(batch) {
-            self.open.end += 1;
-            self.open.bytes += bytes;
-            if self.open.bytes >= STRETCH_BYTES {
-                self.full.push(self.open);
-                self.open.bytes = 0;
-            }
+            self.add_rows(1, bytes);
+        }
+    }
+
+    /// Takes all rows of another file as the next ones, by that file's stretches.
+    pub fn add_measured(&mut self, stretches: &[Stretch], rows: usize) {
+        let mut start = 0;
+        for stretch in stretches {
+            self.add_rows(stretch.end - start, stretch.bytes);
+            start = stretch.end;
+        }
+        self.add_rows(rows as u32 - start, 0);
+    }
+
+    fn add_rows(&mut self, rows: u32, bytes: usize) {
+        self.open.end += rows;
+        self.open.bytes += bytes;
+        if self.open.bytes >= STRETCH_BYTES {
+            self.full.push(self.open);
+            self.open.bytes = 0;
         }
     }
 

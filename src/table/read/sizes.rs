@@ -28,7 +28,6 @@ const MAX_LONG_TEXT_BYTES: usize = 512 << 20;
 pub struct DecodedSize {
     rows: usize,
     fields: FxHashSet<i32>,
-    value_bytes: usize,
     pub long_text_bytes: usize,
     variables: FxHashMap<String, VariableSize>,
 }
@@ -38,6 +37,7 @@ pub struct DecodedSize {
 struct VariableSize {
     rows: usize,
     values: usize,
+    bytes: usize,
     is_text: bool,
 }
 
@@ -46,12 +46,13 @@ impl DecodedSize {
     pub fn join(mut self, other: &Self) -> Self {
         self.rows += other.rows;
         self.fields.extend(&other.fields);
-        self.value_bytes += other.value_bytes;
         self.long_text_bytes += other.long_text_bytes;
         for (name, more) in &other.variables {
             let variable = self.variables.entry(name.clone()).or_default();
-            *variable =
-                VariableSize { rows: variable.rows + more.rows, values: variable.values + more.values, ..*more };
+            variable.rows += more.rows;
+            variable.values += more.values;
+            variable.bytes += more.bytes;
+            variable.is_text = more.is_text;
         }
         self
     }
@@ -61,8 +62,17 @@ impl DecodedSize {
         self.variables.values().any(|variable| variable.rows < self.rows)
     }
 
-    fn bytes(&self) -> usize {
-        self.value_bytes + self.long_text_bytes + FIELD_BYTES * self.fields.len() * self.rows
+    /// The size of all fields together.
+    pub fn bytes(&self) -> usize {
+        let value_bytes: usize = self.variables.values().map(|variable| variable.bytes).sum();
+        value_bytes + self.long_text_bytes + FIELD_BYTES * self.fields.len() * self.rows
+    }
+
+    /// The size of the leaf field at a path of stored names. Where the long text is, is not known, so each has a share.
+    pub fn bytes_of_leaf(&self, path: &[&str]) -> usize {
+        let variable = self.variables.get(path[0]).filter(|_| path.get(1) == Some(&VALUES));
+        let long_text_bytes = self.long_text_bytes / self.fields.len().max(1);
+        variable.map_or(0, |variable| variable.bytes) + long_text_bytes + FIELD_BYTES * self.rows
     }
 
     /// Whether the rows may become one fragment, which we can write and every reader can read.
@@ -113,10 +123,10 @@ impl Snapshot {
         let mut size = DecodedSize { rows: rows.len(), fields, long_text_bytes, ..DecodedSize::default() };
         self.for_each_variable(fragment, &stored, rows, |name, width, counts| {
             let values: usize = counts.iter().map(|(_, count)| count).sum();
-            size.value_bytes += values * width.unwrap_or(TEXT_BYTES);
+            let bytes = values * width.unwrap_or(TEXT_BYTES);
             if !counts.is_empty() {
                 size.variables
-                    .insert(name.into(), VariableSize { rows: counts.len(), values, is_text: width.is_none() });
+                    .insert(name.into(), VariableSize { rows: counts.len(), values, bytes, is_text: width.is_none() });
             }
         })?;
         Ok(size)

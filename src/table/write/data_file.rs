@@ -14,9 +14,11 @@ use lance_core::cache::LanceCache;
 use lance_core::datatypes::Schema as LanceSchema;
 use lance_file::reader::FileReader;
 use lance_file::version::ConcreteFileVersion;
+use lance_file::versions::{create_lazy_writer, create_writer};
 use lance_file::writer::{FileWriter, FileWriterOptions};
 use lance_io::ReadBatchParams;
 use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
+use lance_io::traits::Writer;
 use lance_io::utils::CachedFileSize;
 use lance_table::format::{DataFile, Fragment};
 use ndkeep_decode::tiles::{Shard, Source};
@@ -25,7 +27,7 @@ use super::handle::Attempt;
 use crate::error::Result;
 use crate::runtime::{block_on, stage};
 use crate::storage::disk_error;
-use crate::table::layout::long_text::Meter;
+use crate::table::layout::long_text::{Meter, Stretch};
 use crate::table::layout::records::Record;
 use crate::table::layout::{names, schema, tiles};
 use crate::table::read::shards::ShardFile;
@@ -74,33 +76,24 @@ pub struct NewFile {
     pub name: String,
     pub schema: SchemaRef,
     pub format: ConcreteFileVersion,
-    rows: usize,
+    pub(super) rows: usize,
     size: u64,
+    pub(super) long_text: Vec<Stretch>,
     is_kept: bool,
 }
 
 /// A data file that is being written, and what is measured of it on the way.
 pub struct FileDraft {
-    file: NewFile,
-    writer: FileWriter,
+    pub(super) file: NewFile,
+    pub(super) writer: FileWriter,
     checksum: Checksum,
-    long_text: Meter,
-    keys: KeyCopy,
+    pub(super) long_text: Meter,
+    pub(super) keys: KeyCopy,
 }
 
 impl FileDraft {
     /// Starts a data file with this schema.
     pub fn create(store: &Arc<Store>, schema: SchemaRef, format: ConcreteFileVersion, paging: Paging) -> Result<Self> {
-        let name = new_name();
-        let schema = Arc::new(tiles::for_writing(&schema));
-        // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
-        let folder = match store.begin_writing()? {
-            Access::Disk(lease) => format!("{WRITERS}/{}", lease.id),
-            Access::ObjectStore => "data".into(),
-        };
-        let output = block_on(store.objects.create(&store.path(&format!("{folder}/{name}"))))?;
-        let checksum = Checksum::default();
-        let output = checksum.watching(output);
         let options = FileWriterOptions {
             data_cache_bytes: Some(match paging {
                 Paging::Streamed => PAGE_CACHE_BYTES,
@@ -109,15 +102,42 @@ impl FileDraft {
             keep_original_array: Some(true),
             ..Default::default()
         };
-        let writer =
-            lance_file::versions::create_writer(format, output, LanceSchema::try_from(schema.as_ref())?, options)?;
-        Ok(Self {
-            file: NewFile { store: store.clone(), name, schema, format, rows: 0, size: 0, is_kept: false },
-            writer,
-            checksum,
-            long_text: Meter::default(),
-            keys: KeyCopy::default(),
-        })
+        let schema = Arc::new(tiles::for_writing(&schema));
+        let fields = LanceSchema::try_from(schema.as_ref())?;
+        Self::start(store, schema, format, |output| create_writer(format, output, fields, options))
+    }
+
+    /// Starts a data file for pages that are encoded already.
+    pub(super) fn without_encoders(store: &Arc<Store>, schema: SchemaRef, format: ConcreteFileVersion) -> Result<Self> {
+        Self::start(store, schema, format, |output| create_lazy_writer(format, output, FileWriterOptions::default()))
+    }
+
+    fn start(
+        store: &Arc<Store>,
+        schema: SchemaRef,
+        format: ConcreteFileVersion,
+        writer_to: impl FnOnce(Box<dyn Writer>) -> lance::Result<FileWriter>,
+    ) -> Result<Self> {
+        let name = new_name();
+        // On a disk, Lance writes to a temporary file beside the target, which must not outlive a kill.
+        let folder = match store.begin_writing()? {
+            Access::Disk(lease) => format!("{WRITERS}/{}", lease.id),
+            Access::ObjectStore => "data".into(),
+        };
+        let output = block_on(store.objects.create(&store.path(&format!("{folder}/{name}"))))?;
+        let checksum = Checksum::default();
+        let writer = writer_to(checksum.watching(output))?;
+        let file = NewFile {
+            store: store.clone(),
+            name,
+            schema,
+            format,
+            rows: 0,
+            size: 0,
+            long_text: Vec::new(),
+            is_kept: false,
+        };
+        Ok(Self { file, writer, checksum, long_text: Meter::default(), keys: KeyCopy::default() })
     }
 
     /// Appends rows. `shards_of` gives the shard of each in a variable's column, which is copied as it is.
@@ -155,7 +175,7 @@ impl FileDraft {
     }
 
     /// Pads the file to where Lance would start its next write, and gives that position.
-    fn align(&mut self) -> Result<u64> {
+    pub(super) fn align(&mut self) -> Result<u64> {
         Ok(block_on(self.writer.write_external_buffer(&[]))?.0)
     }
 
@@ -171,7 +191,8 @@ impl FileDraft {
             moved.map_err(|error| disk_error(&data, error))?;
         }
         self.keys.save(&file.store, &file.path())?;
-        let record = Record { checksum: self.checksum.finish(), long_text: self.long_text.finish() };
+        file.long_text = self.long_text.finish();
+        let record = Record { checksum: self.checksum.finish(), long_text: file.long_text.clone() };
         file.store.add_record(file.path(), record);
         stage("data-written");
         Ok(file)

@@ -182,7 +182,7 @@ fn with_checksum(content: &str) -> String {
 }
 
 fn number_type(name: &str) -> Option<DataType> {
-    flat::TYPES.into_iter().find(|kind| kind.is_numeric() && type_name(kind) == name)
+    flat::TYPES.iter().find(|kind| kind.is_numeric() && type_name(kind) == name).cloned()
 }
 
 fn numbers(kind: &DataType, bytes: Buffer) -> ArrayRef {

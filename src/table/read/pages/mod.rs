@@ -10,7 +10,7 @@
 mod chunk;
 mod chunked;
 mod constant;
-mod file;
+pub mod file;
 mod levels;
 mod page;
 
