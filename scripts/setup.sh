@@ -43,3 +43,11 @@ build() {
     [[ -x "$NDKEEP_EXECUTABLE" ]] || echo "The first build takes about 15 minutes on two cores." >&2
     cargo build --locked --workspace --all-targets
 }
+
+# Real files, independent checkers and fault scripts, which are not part of the project.
+has_corpus() {
+    export NDKEEP_SHARED="${NDKEEP_SHARED:-$PWD/../shared}"
+    [[ -d "$NDKEEP_SHARED/corpus" ]] && return
+    echo "There is no corpus in $NDKEEP_SHARED, so its checks did not run." >&2
+    return 1
+}

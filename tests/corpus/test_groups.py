@@ -16,7 +16,6 @@ WITH_DEFAULTS = [
 ]
 REFUSED = {
     "external_link.hdf5": "link to another file",
-    "lz4_datasets.hdf5": "filter lz4",
     "opaque_datasets_latest.hdf5": "opaque",
     "test_byteshuffle_compressed_datasets_latest.hdf5": "already open for write",
     "test_vlen_datasets_earliest.hdf5": "ragged",

@@ -102,11 +102,11 @@ def test_a_netcdf_name_opens_no_way_to_another_file(route):
 def test_a_missing_filter_is_named_and_its_variable_can_be_dropped():
     with h5py.File("in/a.h5", "w") as file:
         file["x"] = [1]
-        packed = file.create_dataset("packed", (1,), "u1", compression=32004, allow_unknown_filter=True)
+        packed = file.create_dataset("packed", (1,), "u1", compression=401, allow_unknown_filter=True)
         packed.id.write_direct_chunk((0,), b"????")
     report = ndkeep.run(recipe())
     assert outcomes(report) == {"a.h5": "unsupported"}
-    assert "32004" in report.failures.message[0]
+    assert "401" in report.failures.message[0]
     assert values(load(drop="packed")[0]) == {"x": [1]}
 
 

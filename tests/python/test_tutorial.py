@@ -24,12 +24,14 @@ def shell(command):
     return done.stdout
 
 
-def test_the_tutorial_gives_the_output_that_it_shows(folder):
+def test_the_tutorial_gives_the_output_that_it_shows(tmp_path, monkeypatch):
+    # `scripts/test-wheel` runs this file without conftest.py.
+    monkeypatch.chdir(tmp_path)
     for block in BLOCK.finditer((PROJECT / "docs/tutorial.md").read_text()):
         if block["name"]:
             Path(block["name"]).write_text(block["text"])
         elif block["language"] == "cron":
-            job = block["text"].split(maxsplit=5)[5].replace("/srv/cruise", str(folder))
+            job = block["text"].split(maxsplit=5)[5].replace("/srv/cruise", str(tmp_path))
             assert shell(job) == ""
         else:
             assert block["language"] == "console"
