@@ -9,6 +9,7 @@ use lance_core::datatypes::Schema as LanceSchema;
 use lance_encoding::decoder::{ColumnInfo, PageEncoding, PageInfo};
 use lance_encoding::format::metadata::RepDefLayer;
 use lance_encoding::format::metadata::page_layout::Layout;
+use lance_encoding::format::pb::ColumnEncoding;
 use lance_table::format::DataFile;
 use rustc_hash::FxHashMap;
 
@@ -39,7 +40,7 @@ pub struct Splice {
     /// As those of a [`Donor`].
     positions: FxHashMap<i32, usize>,
     /// The columns that have pages so far, by their position.
-    columns: BTreeMap<usize, ColumnInfo>,
+    columns: BTreeMap<usize, (ColumnEncoding, Vec<PageInfo>)>,
 }
 
 fn positions_of_leaves(file: &DataFile) -> FxHashMap<i32, usize> {
@@ -111,10 +112,11 @@ impl Splice {
         let wanted = self.positions.iter().filter(|(leaf, _)| is_wanted(**leaf));
         let columns: Vec<_> = wanted.filter_map(|(&leaf, &position)| Some((position, donor.column(leaf)?))).collect();
         let pages = columns.iter().flat_map(|(_, column)| column.page_infos.iter());
-        let moved = self.copy_buffers(donor, pages.flat_map(|page| page.buffer_offsets_and_sizes.to_vec()).collect())?;
+        let moved =
+            self.copy_buffers(donor, pages.flat_map(|page| page.buffer_offsets_and_sizes.to_vec()).collect())?;
 
         for (position, column) in columns {
-            let mut pages = self.columns.get(&position).map_or_else(Vec::new, |own| own.page_infos.to_vec());
+            let (_, pages) = self.columns.entry(position).or_insert_with(|| (column.encoding.clone(), Vec::new()));
             for page in column.page_infos.iter() {
                 pages.push(PageInfo {
                     num_rows: page.num_rows,
@@ -124,8 +126,6 @@ impl Splice {
                     buffer_offsets_and_sizes: page.buffer_offsets_and_sizes.iter().map(|old| moved[old]).collect(),
                 });
             }
-            let joined = ColumnInfo::new(position as u32, pages.into(), Vec::new(), column.encoding.clone());
-            self.columns.insert(position, joined);
         }
         Ok(())
     }
@@ -157,9 +157,12 @@ impl Splice {
     /// Completes the file, as [`FileDraft::finish`] does.
     pub fn finish(mut self) -> Result<NewFile> {
         let rows = self.draft.file.rows as u64;
-        let columns: Vec<_> = self.columns.into_values().map(Arc::new).collect();
-        let is_full = |column: &Arc<ColumnInfo>| column.page_infos.iter().map(|page| page.num_rows).sum::<u64>() == rows;
-        assert!(columns.len() == self.positions.len() && columns.iter().all(is_full), "each leaf has every row");
+        assert_eq!(self.columns.len(), self.positions.len(), "each leaf field has a column");
+        let mut columns = Vec::new();
+        for (position, (encoding, pages)) in self.columns {
+            assert_eq!(pages.iter().map(|page| page.num_rows).sum::<u64>(), rows, "each column has every row");
+            columns.push(Arc::new(ColumnInfo::new(position as u32, pages.into(), Vec::new(), encoding)));
+        }
         self.draft.align()?;
         let schema = LanceSchema::try_from(self.draft.file.schema.as_ref())?;
         self.draft.writer.initialize_with_external_columns(schema, &columns, rows)?;

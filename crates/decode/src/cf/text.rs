@@ -149,7 +149,7 @@ impl Rule {
         let padding = if self.fill_character == Some(' ') { b' ' } else { 0 };
         let count = bytes.len() / width;
         let mut offsets = Vec::with_capacity(count + 1);
-        let mut text = Vec::with_capacity(bytes.len());
+        let mut text: Vec<u8> = Vec::with_capacity(bytes.len());
         let mut is_set = NullBufferBuilder::new(count);
         offsets.push(0);
         for padded in bytes.chunks_exact(width) {

@@ -64,7 +64,10 @@ impl Glance<'_, '_> {
         let stored = &self.description.variables;
         let index_of = |name: &String| {
             let new_name = |variable: &StoredVariable| self.selector.shaping.rename.get(&variable.name);
-            stored.iter().position(|variable| new_name(variable) == Some(name)).or_else(|| stored.iter().position(|variable| variable.name == *name))
+            stored
+                .iter()
+                .position(|variable| new_name(variable) == Some(name))
+                .or_else(|| stored.iter().position(|variable| variable.name == *name))
         };
         let indices: Vec<Option<usize>> = names.iter().map(index_of).collect();
         let plans = self.plan(indices.iter().flatten().copied().collect());

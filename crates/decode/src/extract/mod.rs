@@ -22,8 +22,8 @@ use ndkeep_plugin::Slab;
 use rustc_hash::FxHashMap;
 
 use self::memory_limit::MemoryLimit;
-pub use self::recorder::affects_decoding;
 use self::plans::Plan;
+pub use self::recorder::affects_decoding;
 use self::shaping::Selector;
 use self::slabs::{Extent, Slabs};
 use self::tiler::{Shards, Tiled, Tiler};
@@ -205,9 +205,11 @@ impl<'a> Extraction<'a> {
     ///
     /// All rows of a split file must get the same answer, so there it goes by the type alone.
     pub fn can_store(&self, index: usize, values: &ArrayRef) -> bool {
-        self.plan.selection.variables.iter().find(|(own, _)| *own == index).is_some_and(|(_, planned)| match self.parts() {
-            1 => planned.can_store(values),
-            _ => planned.decoder.codec().is_none_or(|codec| codec.holds_any(values.data_type())),
+        self.plan.selection.variables.iter().find(|(own, _)| *own == index).is_some_and(|(_, planned)| {
+            match self.parts() {
+                1 => planned.can_store(values),
+                _ => planned.decoder.codec().is_none_or(|codec| codec.holds_any(values.data_type())),
+            }
         })
     }
 

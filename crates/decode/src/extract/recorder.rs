@@ -179,13 +179,7 @@ impl Kind {
         self.undecoded.notes.iter().filter(move |(known, _)| known == topic).map(|(_, text)| text.as_str())
     }
 
-    fn structure(
-        &self,
-        description: &Description,
-        plan: &Plan,
-        slabs: &Slabs,
-        shaping: &Shaping,
-    ) -> Structure {
+    fn structure(&self, description: &Description, plan: &Plan, slabs: &Slabs, shaping: &Shaping) -> Structure {
         let renamed = |name: &String| shaping.rename.get(name).unwrap_or(name).clone();
         let dimension = |(position, (name, size, is_unlimited)): (usize, &(String, u64, bool))| DimensionEntry {
             name: renamed(name),
@@ -212,7 +206,12 @@ impl Kind {
     }
 }
 
-fn variable_entry(stored: &StoredVariable, planned: &Planned, decoded_attributes: &Attributes, renamed: impl Fn(&String) -> String) -> VariableEntry {
+fn variable_entry(
+    stored: &StoredVariable,
+    planned: &Planned,
+    decoded_attributes: &Attributes,
+    renamed: impl Fn(&String) -> String,
+) -> VariableEntry {
     let attribute = |((name, value), kind): (&(String, _), &Type)| {
         // `bounds` may follow `read.rename`, and then stays so.
         let is_used_up = affects_decoding(name)

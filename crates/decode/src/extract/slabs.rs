@@ -130,7 +130,8 @@ impl Slabs {
             (bytes > limit).then(excess)
         };
         let is_long = |variable: &&Planned| {
-            self.values(variable) > MAX_VALUES || variable.dimensions.iter().any(|d| self.size_in_row(d) > u32::MAX.into())
+            self.values(variable) > MAX_VALUES
+                || variable.dimensions.iter().any(|d| self.size_in_row(d) > u32::MAX.into())
         };
         let too_long = variables.clone().find(is_long);
         let too_long = too_long.map(|long| format!("{} has more than {MAX_VALUES} values in a row", long.name));
@@ -139,7 +140,9 @@ impl Slabs {
             return too_much("a row", all_bytes, limit).or(too_long);
         };
         let (tiled, others): (Vec<&Planned>, Vec<&Planned>) = variables.partition(|variable| {
-            variable.grid(&variable.dimensions.iter().map(|d| self.size_in_row(d)).collect::<Vec<_>>(), tiling).is_some()
+            variable
+                .grid(&variable.dimensions.iter().map(|d| self.size_in_row(d)).collect::<Vec<_>>(), tiling)
+                .is_some()
         });
         let alone = |variable: &&Planned| too_much(&variable.name, self.bytes([*variable].into_iter()), limit);
         too_much("a row", self.bytes(others.into_iter()), limit)

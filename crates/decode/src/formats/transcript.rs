@@ -23,17 +23,45 @@ pub struct Transcript {
 /// One thing that a plugin says.
 #[derive(Clone, Copy)]
 pub enum Call<'a> {
-    Variable { name: &'a [u8], kind: Type },
+    Variable {
+        name: &'a [u8],
+        kind: Type,
+    },
     /// The next dimension of the latest variable.
-    Axis { name: &'a [u8] },
+    Axis {
+        name: &'a [u8],
+    },
     /// The values are in the machine's byte order. Strings are each written by [`put_bytes`].
-    Attribute { owner: usize, name: &'a [u8], kind: Type, values: &'a [u8] },
-    Omit { name: &'a [u8], reason: &'a [u8] },
-    Warn { owner: usize, message: &'a [u8] },
-    TextSize { owner: usize, bytes: u64 },
-    DoubtFill { owner: usize },
-    Dimension { name: &'a [u8], size: u64, is_unlimited: bool },
-    Note { topic: &'a [u8], text: &'a [u8] },
+    Attribute {
+        owner: usize,
+        name: &'a [u8],
+        kind: Type,
+        values: &'a [u8],
+    },
+    Omit {
+        name: &'a [u8],
+        reason: &'a [u8],
+    },
+    Warn {
+        owner: usize,
+        message: &'a [u8],
+    },
+    TextSize {
+        owner: usize,
+        bytes: u64,
+    },
+    DoubtFill {
+        owner: usize,
+    },
+    Dimension {
+        name: &'a [u8],
+        size: u64,
+        is_unlimited: bool,
+    },
+    Note {
+        topic: &'a [u8],
+        text: &'a [u8],
+    },
 }
 
 /// Calls, each as a tag and a type, an owner, and two byte strings.
