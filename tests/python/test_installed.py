@@ -34,7 +34,7 @@ def completed_by_bash(*words):
 
 
 def test_bash_completes_commands_and_flags():
-    assert completed_by_bash("ndkeep", "comp") == ["compact", "completions"]
+    assert completed_by_bash("ndkeep", "re") == ["restore", "report"]
     assert completed_by_bash("ndkeep", "run", "--on") == ["--only"]
     listed = re.findall(r"^  ([a-z-]+)  ", cli("--help").stdout.split("Options:")[0], re.MULTILINE)
     assert {word for word in completed_by_bash("ndkeep", "") if word[0] != "-"} == set(listed)

@@ -1,6 +1,5 @@
 """Fragments that are large enough for `compact` to copy their pages. pylance and SQL must read what results."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -75,14 +74,14 @@ def test_a_fragment_between_others(kind):
 def test_small_fragments_and_deleted_rows_among_large_ones():
     small = [[dataset(name).isel(cell=slice(9), other=slice(9))] for name in "cde"]
     store([[dataset("a"), dataset("b")], *small, [dataset("f"), dataset("g"), dataset("h")], [dataset("i")]])
-    cli("delete", "t.lance", "--filter", "__global_attrs__.source_file = 'g'", "--force")
+    cli("delete", "t.lance", "--filter", "__global_attrs__.source_file = 'g'")
     assert_compaction_changes_no_row()
 
 
 def test_a_merged_fragment_with_deleted_rows_is_written_in_pieces():
     store([[dataset(first), dataset(second)] for first, second in ["ab", "cd", "ef", "gh"]])
     ndkeep.open("t.lance").compact()
-    cli("delete", "t.lance", "--filter", "__global_attrs__.source_file = 'c'", "--force")
+    cli("delete", "t.lance", "--filter", "__global_attrs__.source_file = 'c'")
     assert_compaction_changes_no_row()
 
 
@@ -90,8 +89,7 @@ def test_the_keys_of_a_merged_file_survive_its_loss():
     store([[dataset("a"), dataset("b")], [dataset("c"), dataset("d")]])
     ndkeep.open("t.lance").compact()
     shutil.rmtree("t.lance/data")
-    found = json.dumps(json.loads(cli("verify", "t.lance", "--json", code=None).stdout))
-    assert all(f'"{name}"' in found for name in "abcd")
+    assert "it has 4 row(s): a, b, c, d" in cli("verify", "t.lance", code=1).stdout
 
 
 def test_a_damaged_fragment_is_not_copied():
@@ -100,7 +98,8 @@ def test_a_damaged_fragment_is_not_copied():
     content = bytearray(min(files).read_bytes())
     content[len(content) // 2] ^= 1
     min(files).write_bytes(content)
-    assert min(files).name in cli("compact", "t.lance", code=1).stderr
+    with pytest.raises(ndkeep.NdkeepError, match=min(files).name):
+        ndkeep.open("t.lance").compact()
     assert set(Path("t.lance/data").iterdir()) == files
 
 

@@ -80,6 +80,6 @@ impl Filter for Lz4 {
                 return None;
             }
         }
-        Some(chunk)
+        rest.is_empty().then_some(chunk)
     }
 }
