@@ -1,13 +1,15 @@
 """Fragments that are large enough for `compact` to copy their pages. pylance and SQL must read what results."""
 
+import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import lance
 import numpy as np
 import pytest
 import xarray as xr
-from helpers import cli
+from helpers import EXECUTABLE, cli, save, wait_until
 
 import ndkeep
 
@@ -101,6 +103,25 @@ def test_a_damaged_fragment_is_not_copied():
     with pytest.raises(ndkeep.NdkeepError, match=min(files).name):
         ndkeep.open("t.lance").compact()
     assert set(Path("t.lance/data").iterdir()) == files
+
+
+@pytest.mark.parametrize("is_killed", [True, False])
+def test_a_cleanup_meets_the_temporary_files_of_a_merge(is_killed):
+    store([[dataset("a"), dataset("b")], [dataset("c"), dataset("d")]])
+    files = set(Path("t.lance/data").iterdir())
+    save({"version": 1, "table": {"uri": "t.lance"}, "steps": [{"compact": {}}, {"cleanup": {"older_than": "0s"}}]})
+    paused = os.environ | {"NDKEEP_PAUSE": "data-written:paused"}
+    with subprocess.Popen([EXECUTABLE, "run", "recipe.yaml", "--only", "compact"], env=paused) as compaction:
+        wait_until(Path("paused").exists)
+        if is_killed:
+            compaction.kill()
+            compaction.wait()
+        cli("run", "recipe.yaml", "--only", "cleanup")
+        assert (set(Path("t.lance/data").iterdir()) == files) == is_killed
+        Path("paused").unlink()
+    assert compaction.returncode == (-9 if is_killed else 0)
+    assert len(lance.dataset("t.lance").get_fragments()) == (2 if is_killed else 1)
+    cli("verify", "t.lance")
 
 
 def test_in_an_object_store(bucket):
