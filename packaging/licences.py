@@ -1,5 +1,6 @@
 """Prints the licences of all that is linked into the standalone executable. Each text is printed once."""
 
+import importlib.metadata
 import json
 import re
 import subprocess
@@ -13,8 +14,6 @@ import ziglang
 LICENCE_PATH = re.compile(r"licen[sc]e|copying|copyright|notice", re.IGNORECASE)
 # These parts of a crate are not compiled into anything.
 UNUSED_FOLDERS = {"assets", "contrib", "examples", "programs", "tests"}
-# The licence file of this library is missing from its crate.
-CREDITS = {"blosc-src": "c-blosc, by Francesc Alted and the Blosc developers: https://github.com/Blosc/c-blosc"}
 ZIG = Path(ziglang.__file__).parent
 RUNTIMES = {
     "LLVM's libc++": ZIG / "lib/libcxx/LICENSE.TXT",
@@ -48,12 +47,19 @@ def licence_files(folder: Path) -> Iterator[Path]:
             yield within
 
 
+def blosc_licences() -> dict[str, Path]:
+    """The crate of c-blosc lacks its licence files. The wheel of numcodecs has them."""
+    packed = importlib.metadata.files("numcodecs") or []
+    found = {path.name: Path(path.locate()) for path in packed if "c-blosc" in path.parts}
+    return {f"c-blosc, {name}": found[name] for name in ["LICENSE.txt", "BITSHUFFLE.txt", "FASTLZ.txt"]}
+
+
 def main() -> None:
     print(INTRODUCTION)
-    files = dict(RUNTIMES)
+    files = RUNTIMES | blosc_licences()
     for crate in linked_crates():
         name = f"{crate['name']} {crate['version']}"
-        credit = CREDITS.get(crate["name"]) or ", ".join(crate["authors"]) or crate["repository"]
+        credit = ", ".join(crate["authors"]) or crate["repository"]
         print(f"{name}: {crate['license'] or 'see below'}" + (f"; {credit}" if credit else ""))
         folder = Path(crate["manifest_path"]).parent
         files |= {f"{name}, {within}": folder / within for within in licence_files(folder)}

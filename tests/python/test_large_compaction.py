@@ -124,9 +124,11 @@ def test_a_cleanup_meets_the_temporary_files_of_a_merge(is_killed):
     cli("verify", "t.lance")
 
 
-def test_in_an_object_store(bucket):
+@pytest.mark.parametrize("flags", ["14", "1"])
+def test_in_an_object_store(bucket, flags):
     uri = f"{bucket.uri}/t.lance"
-    store([[dataset("a"), dataset("b")], [dataset("c"), dataset("d")]], uri, storage_options=bucket.options())
+    fragments = [[dataset(name, flags=flags) for name in names] for names in ["ab", "cd", "ef"]]
+    store(fragments, uri, storage_options=bucket.options())
     table = ndkeep.open(uri, storage_options=bucket.options())
     assert table.compact()["fragments_added"] == 1
     for row in ndkeep.open(uri, storage_options=bucket.options()).scan():

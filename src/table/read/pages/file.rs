@@ -55,7 +55,12 @@ impl OpenFile {
                 };
                 ranges.into_iter().map(read).collect()
             }
-            Source::ObjectStore(scheduler) => block_on(async { scheduler.submit_request(ranges, 0).await }).ok(),
+            Source::ObjectStore(scheduler) => {
+                // At an empty range, Lance may drop that one and all later ones from its answer.
+                let wanted = ranges.iter().filter(|range| !range.is_empty()).cloned().collect();
+                let mut fetched = block_on(async { scheduler.submit_request(wanted, 0).await }).ok()?.into_iter();
+                ranges.iter().map(|range| if range.is_empty() { Some(Bytes::new()) } else { fetched.next() }).collect()
+            }
         }
     }
 
