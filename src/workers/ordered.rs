@@ -3,9 +3,15 @@
 use std::collections::VecDeque;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard};
+use std::time::Duration;
 
 use super::process::POLL;
 use crate::error::Result;
+
+/// Waking the consumer costs a tenth of what a small file does. So it is woken only for this much, and else looks by
+/// itself after a nap.
+const WORTH_WAKING_BYTES: usize = 1 << 20;
+const NAP: Duration = Duration::from_millis(2);
 
 /// The queue between the threads that do jobs and the one that takes their results.
 pub struct Ordered<'a, T> {
@@ -23,12 +29,14 @@ struct State<T> {
     /// The results so far of each job from `head` on, with their bytes and whether each is the job's last.
     results: VecDeque<VecDeque<(T, usize, bool)>>,
     bytes: usize,
+    /// How many threads wait for room.
+    waiting: usize,
 }
 
 impl<'a, T> Ordered<'a, T> {
     /// A queue for the jobs `0..jobs`, whose waiting results may take `budget` bytes.
     pub fn new(jobs: usize, budget: usize, abandoned: &'a AtomicBool) -> Self {
-        let state = Mutex::new(State { head: 0, results: VecDeque::new(), bytes: 0 });
+        let state = Mutex::new(State { head: 0, results: VecDeque::new(), bytes: 0, waiting: 0 });
         Self { state, room: Condvar::new(), ready: Condvar::new(), jobs, budget, abandoned }
     }
 
@@ -53,7 +61,9 @@ impl<'a, T> Ordered<'a, T> {
             && !(job == state.head && state.results[0].is_empty())
             && !self.abandoned.load(Ordering::Relaxed)
         {
+            state.waiting += 1;
             state = self.room.wait_timeout(state, POLL).expect("not poisoned").0;
+            state.waiting -= 1;
         }
         state.bytes += bytes;
     }
@@ -68,7 +78,7 @@ impl<'a, T> Ordered<'a, T> {
         let mut state = self.lock();
         let position = job - state.head;
         state.results[position].push_back((result, reserved, last));
-        if position == 0 {
+        if position == 0 && state.bytes >= WORTH_WAKING_BYTES {
             self.ready.notify_one();
         }
     }
@@ -85,10 +95,12 @@ impl<'a, T> Ordered<'a, T> {
                     state.results.pop_front();
                     state.head += 1;
                 }
-                self.room.notify_all();
+                if state.waiting > 0 {
+                    self.room.notify_all();
+                }
                 return Ok(Some((job, result)));
             }
-            state = self.ready.wait_timeout(state, POLL).expect("not poisoned").0;
+            state = self.ready.wait_timeout(state, NAP).expect("not poisoned").0;
         }
         Ok(None)
     }

@@ -84,6 +84,11 @@ impl Store {
         }))
     }
 
+    /// Empties Lance's cache of the files that it has opened. For wide files it takes several times its limit.
+    pub(in crate::table) fn forget_metadata(&self) {
+        block_on(self.session.file_metadata_cache().clear());
+    }
+
     /// The error for a command that needs a table where there is none.
     pub(in crate::table) fn no_table(&self) -> Error {
         Error::stopped(format!("there is no table at {}", self.uri)).hint("check the path and the mount")

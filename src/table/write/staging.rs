@@ -73,7 +73,7 @@ impl Staging {
 
     fn has_room_for(&self, bytes: usize) -> bool {
         let writing_bytes: usize = self.writing.iter().map(|(_, bytes)| bytes).sum();
-        self.writing.is_empty() || self.writing.len() <= cores() && writing_bytes + bytes <= WRITING_BYTES
+        self.writing.is_empty() || self.writing.len() < cores() && writing_bytes + bytes <= WRITING_BYTES
     }
 
     /// Waits until all files are in `done`.

@@ -2,11 +2,11 @@
 
 use std::ffi::{CStr, c_int, c_uint, c_void};
 
-use hdf5_metno_sys::h5z::{H5Z_CLASS_T_VERS_3, H5Z_FILTER_SZIP, H5Z_class3_t};
+use hdf5_metno_sys::h5z::{H5Z_CLASS_T_VERS_3, H5Z_FILTER_SZIP, H5Z_class2_t};
 // It builds libsz beside libaec.
 use libaec_sys as _;
 
-use super::{Filter, apply};
+use super::{Filter, class_of};
 
 /// `SZ_com_t` of szlib.h.
 #[repr(C)]
@@ -15,6 +15,13 @@ struct Settings {
     bits_per_pixel: c_int,
     pixels_per_block: c_int,
     pixels_per_scanline: c_int,
+}
+
+/// `H5Z_class3_t` of H5Zdevelop.h. The one in hdf5-metno-sys lacks the layout of C.
+#[repr(C)]
+struct Class {
+    common: H5Z_class2_t,
+    feature_flags: u64,
 }
 
 #[link(name = "sz", kind = "static", modifiers = "-bundle")]
@@ -30,18 +37,12 @@ unsafe extern "C" {
 
 unsafe extern "C" {
     /// What `H5Zregister` calls, after it has refused the numbers of libhdf5's own filters. Cargo.lock pins its source.
-    fn H5Z_register(class: *const H5Z_class3_t) -> c_int;
+    fn H5Z_register(class: *const Class) -> c_int;
 }
 
 pub fn register() {
-    let class = H5Z_class3_t {
-        version: H5Z_CLASS_T_VERS_3 as c_int,
-        id: Szip::ID,
-        decoder_present: 1,
-        name: Szip::NAME.as_ptr(),
-        filter: Some(apply::<Szip>),
-        ..Default::default()
-    };
+    let common = H5Z_class2_t { version: H5Z_CLASS_T_VERS_3 as c_int, ..class_of::<Szip>() };
+    let class = Class { common, feature_flags: 0 };
     // SAFETY: libhdf5 copies the class, whose name and function are static.
     unsafe { H5Z_register(&class) };
 }

@@ -76,6 +76,7 @@ fn candidates(current: &Snapshot, options: CompactOptions) -> Result<Vec<Candida
     let everything = current.project(|_| true);
     in_parallel(&candidates, current.useful_readers(), |candidate| {
         let size = current.decoded_size(candidate.fragment, &everything, &current.live_rows(candidate.fragment)?)?;
+        current.store.forget_metadata();
         Ok(Candidate { size, ..*candidate })
     })
 }

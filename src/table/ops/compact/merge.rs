@@ -4,13 +4,16 @@
 //! again, a few at a time, into files of their own, whose pages are then copied too. So little is decoded, and never all
 //! fields at once.
 
+use std::sync::Mutex;
+
+use arrow::array::RecordBatch;
 use lance_core::datatypes::Field as LanceField;
 use lance_file::version::ConcreteFileVersion;
 use ndkeep_decode::dataset::SOURCE_FILE;
 use rustc_hash::FxHashSet;
 
 use super::groups::Group;
-use super::pieces::{self, Part, Rows, write_again};
+use super::pieces::{self, Rows, write_again};
 use crate::error::Result;
 use crate::runtime::{cores, in_parallel};
 use crate::table::layout::names::{self, DIM_SIZES, GLOBALS, SOURCE};
@@ -21,8 +24,8 @@ use crate::table::write::splice::{Donor, Splice, can_follow_any_page};
 
 /// The decoded size of the fields that one thread encodes together.
 const JOB_BYTES: usize = 24 << 20;
-/// The decoded size of what all threads work on at once. A single job may exceed it.
-const WORKING_BYTES: usize = 160 << 20;
+/// The decoded size of the pieces that are written at once. A single one may exceed it.
+const PIECES_AT_ONCE_BYTES: usize = 128 << 20;
 /// Every page slows a read. One is worth that if it has this many bytes when decoded, or a quarter as many on disk.
 const WORTHY_PAGE_BYTES: usize = 1 << 20;
 
@@ -33,8 +36,15 @@ struct Job {
     decoded_bytes: usize,
 }
 
+/// What one thread does toward the new file. No two tasks have the same leaf field.
+enum Task {
+    CopyPieces,
+    Encode(Vec<Job>),
+}
+
 /// Writes the live rows of a group to one data file.
 pub fn merge(current: &Snapshot, group: &Group) -> Result<NewFile> {
+    current.store.forget_metadata();
     let live = in_parallel(&group.fragments, current.useful_readers(), |fragment| {
         current.ensure_intact(fragment)?;
         Ok((fragment, current.live_rows(fragment)?))
@@ -47,28 +57,36 @@ pub fn merge(current: &Snapshot, group: &Group) -> Result<NewFile> {
     }
 
     let to_write = parts.iter().filter(|part| part.stored_file(current).is_none());
-    let piece_of = |part: &Part| match part.stored_file(current) {
+    let largest = to_write.map(|part| part.decoded_bytes).max().unwrap_or(0);
+    let threads = (PIECES_AT_ONCE_BYTES / largest.max(1)).clamp(1, most_threads());
+    let pieces = in_parallel(&parts, threads, |part| match part.stored_file(current) {
         Some(file) => Donor::stored(current, file),
         None => Donor::temporary(current, write_again(current, &part.rows, &fields, paging)?),
-    };
-    let pieces = in_parallel(&parts, threads_for(to_write.map(|part| part.decoded_bytes)), piece_of)?;
-
-    let jobs = plan_jobs(group, &fields, &pieces);
-    let encoded = in_parallel(&jobs, threads_for(jobs.iter().map(|job| job.decoded_bytes)), |job| {
-        Donor::temporary(current, write_again(current, &live, &fields_to_read(job, &fields), paging)?)
     })?;
 
-    let mut splice = Splice::create(current, fields.schema.clone())?;
+    let jobs = plan_jobs(group, &fields, &pieces);
     let is_encoded: FxHashSet<i32> = jobs.iter().flat_map(|job| &job.leaves).copied().collect();
-    for piece in &pieces {
-        splice.add_rows(piece);
-        splice.copy_pages(piece, |leaf| !is_encoded.contains(&leaf))?;
-    }
-    for (job, file) in jobs.iter().zip(&encoded) {
-        splice.copy_pages(file, |leaf| job.leaves.contains(&leaf))?;
-    }
-    copy_keys(current, &live, &fields, &mut splice)?;
-    splice.finish()
+    // The large jobs are one task, so that no two of them are in memory together.
+    let (large, small): (Vec<_>, Vec<_>) = jobs.into_iter().partition(|job| job.decoded_bytes > 2 * JOB_BYTES);
+    let mut tasks = vec![Task::Encode(large), Task::CopyPieces];
+    tasks.extend(small.into_iter().map(|job| Task::Encode(vec![job])));
+
+    let shared = Mutex::new(Splice::create(current, fields.schema.clone())?);
+    let splice = || shared.lock().expect("not poisoned");
+    in_parallel(&tasks, most_threads(), |task| match task {
+        Task::CopyPieces => {
+            for piece in &pieces {
+                splice().add_rows(piece);
+                splice().copy_pages(piece, |leaf| !is_encoded.contains(&leaf))?;
+            }
+            read_keys(current, &live, &fields, |keys| splice().add_keys(keys))
+        }
+        Task::Encode(jobs) => jobs.iter().try_for_each(|job| {
+            let file = Donor::temporary(current, write_again(current, &live, &fields_to_read(job, &fields), paging)?)?;
+            splice().copy_pages(&file, |leaf| job.leaves.contains(&leaf))
+        }),
+    })?;
+    shared.into_inner().expect("not poisoned").finish()
 }
 
 /// Whether each leaf field has pages of its own, which mean the same at any place of any file. Those of tiles do not.
@@ -79,8 +97,9 @@ fn can_be_spliced(current: &Snapshot, fields: &Projection) -> bool {
     file_format(Some(current)) == ConcreteFileVersion::V2_2 && fields.fields.fields_pre_order().all(is_plain)
 }
 
-fn threads_for(decoded_bytes: impl Iterator<Item = usize>) -> usize {
-    (WORKING_BYTES / decoded_bytes.max().unwrap_or(0).max(1)).clamp(1, cores())
+/// Each holds its fields in memory, and Lance encodes on further threads in any case.
+fn most_threads() -> usize {
+    cores().min(4)
 }
 
 /// Finds the leaf fields whose pages cannot be copied, or are too small to be worth it, and shares them out.
@@ -136,10 +155,12 @@ fn fields_to_read(job: &Job, fields: &Projection) -> Projection {
     })
 }
 
-fn copy_keys(current: &Snapshot, live: &[Rows], fields: &Projection, splice: &mut Splice) -> Result<()> {
+fn read_keys(
+    current: &Snapshot,
+    live: &[Rows],
+    fields: &Projection,
+    each: impl Fn(&RecordBatch) -> Result<()>,
+) -> Result<()> {
     let keys = Projection::select(&fields.fields, |path, _| path[0] == SOURCE || path == [GLOBALS, SOURCE_FILE]);
-    for (fragment, rows) in live {
-        current.read(fragment, &keys, rows, |_, batch| splice.add_keys(&batch))?;
-    }
-    Ok(())
+    live.iter().try_for_each(|(fragment, rows)| current.read(fragment, &keys, rows, |_, batch| each(&batch)))
 }
