@@ -20,6 +20,7 @@ pub mod curation;
 pub mod error;
 pub mod export;
 mod log;
+mod memory;
 pub mod query;
 pub mod recipe;
 pub mod report;

@@ -12,6 +12,8 @@ use crate::error::Result;
 /// itself after a nap.
 const WORTH_WAKING_BYTES: usize = 1 << 20;
 const NAP: Duration = Duration::from_millis(2);
+/// With more results than this waiting, they are small ones. Those take far more memory than their bytes, so they get less room.
+const MANY_JOBS: usize = 256;
 
 /// The queue between the threads that do jobs and the one that takes their results.
 pub struct Ordered<'a, T> {
@@ -54,10 +56,15 @@ impl<'a, T> Ordered<'a, T> {
         })
     }
 
+    fn has_room(&self, state: &State<T>, bytes: usize) -> bool {
+        let budget = if state.results.len() > MANY_JOBS { self.budget / 4 } else { self.budget };
+        state.bytes + bytes <= budget
+    }
+
     /// Waits until there is room for a result. What the consumer is waiting for always has room.
     pub fn reserve(&self, job: usize, bytes: usize) {
         let mut state = self.lock();
-        while state.bytes + bytes > self.budget
+        while !self.has_room(&state, bytes)
             && !(job == state.head && state.results[0].is_empty())
             && !self.abandoned.load(Ordering::Relaxed)
         {

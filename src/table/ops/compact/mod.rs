@@ -12,6 +12,7 @@ use merge::merge;
 use serde::{Deserialize, Serialize};
 
 use crate::error::Result;
+use crate::memory::Frugality;
 use crate::table::layout::note::Note;
 use crate::table::write::commit::update_operation;
 use crate::table::write::data_file::{NewFile, commit_files};
@@ -77,6 +78,7 @@ impl Table {
     /// Chooses the fragments to merge. One of half the target or more is left alone, so that a daily run rewrites
     /// little.
     pub fn plan_compaction(&self, options: CompactOptions) -> Result<CompactionPlan> {
+        let _frugality = Frugality::begin();
         let groups = match &self.current {
             Some(current) => choose_groups(current, options)?,
             None => Vec::new(),
@@ -86,6 +88,7 @@ impl Table {
 
     /// Carries out a plan, and then plans again until nothing is left to merge. So a second call makes no version.
     pub fn compact(&mut self, mut plan: CompactionPlan, note: &Note) -> Result<Compacted> {
+        let _frugality = Frugality::begin();
         let mut total = Compacted::default();
         loop {
             let mut merged = Vec::new();
