@@ -56,18 +56,16 @@ impl<'a, T> Ordered<'a, T> {
         })
     }
 
-    fn has_room(&self, state: &State<T>, bytes: usize) -> bool {
+    /// What the consumer is waiting for always has room.
+    fn has_room(&self, state: &State<T>, job: usize, bytes: usize) -> bool {
         let budget = if state.results.len() > MANY_JOBS { self.budget / 4 } else { self.budget };
-        state.bytes + bytes <= budget
+        state.bytes + bytes <= budget || job == state.head && state.results[0].is_empty()
     }
 
-    /// Waits until there is room for a result. What the consumer is waiting for always has room.
+    /// Waits until there is room for a result.
     pub fn reserve(&self, job: usize, bytes: usize) {
         let mut state = self.lock();
-        while !self.has_room(&state, bytes)
-            && !(job == state.head && state.results[0].is_empty())
-            && !self.abandoned.load(Ordering::Relaxed)
-        {
+        while !self.has_room(&state, job, bytes) && !self.abandoned.load(Ordering::Relaxed) {
             state.waiting += 1;
             state = self.room.wait_timeout(state, POLL).expect("not poisoned").0;
             state.waiting -= 1;
