@@ -33,6 +33,13 @@ with tempfile.TemporaryDirectory() as scratch:
         print(f"{label:24} {summary(costs)} {summary(costs).seconds / whole.seconds:7.1%}")
         return summary(costs)
 
+    def compact_a_copy():
+        shutil.copytree(table, copy := Path(scratch, "copy.lance"))
+        cost = ndkeep("run", write_recipe(Path(scratch, "compact.yaml"), arguments.folder, copy, "compact"))
+        remove(copy)
+        return cost
+
+    report("compact, of a copy", [compact_a_copy() for _ in range(3)])
     report("nothing to do", [ndkeep("run", recipe) for _ in range(5)])
 
     scan = ["scan", table, "--project=PRES,TEMP", "--format=arrow"]
