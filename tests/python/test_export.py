@@ -91,6 +91,20 @@ def test_values_that_were_never_written_come_back_so(fast_read, monkeypatch):
     assert_comes_back("in/a.nc", "out/in/a.nc")
 
 
+@pytest.mark.parametrize("format", FORMATS[:3])
+def test_a_fill_of_the_wrong_type_or_length_comes_back(format):
+    fills = {"narrow": np.float32(99999), "twice": np.array([8.0, 9.0])}
+    with netCDF4.Dataset("in/a.nc", "w", format=format) as file:
+        file.createDimension("time", None)
+        for name in fills:
+            file.createVariable(name, "f8", "time")[:] = [1, 2, 3]
+        for name, fill in fills.items():
+            file[name].setncattr("odd", fill)
+            file[name].renameAttribute("odd", "_FillValue")
+    assert export(load()) == {"in/a.nc": []}
+    assert_comes_back("in/a.nc", "out/in/a.nc")
+
+
 def test_times_of_which_all_are_missing_can_be_saved():
     attrs = {"units": "days since 1950-01-01", "calendar": "gregorian"}
     write(xr.Dataset({"when": ("n", [np.nan], attrs)}), "in/a.nc")

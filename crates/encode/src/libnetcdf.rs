@@ -133,6 +133,11 @@ impl File {
         check(unsafe { nc_enddef(self.root().0) })
     }
 
+    /// Lets the metadata change again, after the values.
+    pub fn resume_definitions(&self) -> Result<()> {
+        check(unsafe { nc_redef(self.root().0) })
+    }
+
     /// Writes what is left.
     pub fn close(mut self) -> Result<()> {
         self.root.take().map_or(Ok(()), |root| check(unsafe { nc_close(root.0) }))
@@ -189,6 +194,11 @@ impl Group {
     /// The owner of this group's attributes.
     pub fn attributes(self) -> Variable {
         Variable { group: self, id: NC_GLOBAL }
+    }
+
+    /// Whether the data is exactly one value of the type with this code.
+    pub fn is_one_value(self, code: c_int, data: Data) -> bool {
+        self.with_data(code, data, |count, _| if count == 1 { NC_NOERR } else { NC_EINVAL }).is_ok()
     }
 
     /// Runs a call that reads data of this type, and tells it how many values that is.

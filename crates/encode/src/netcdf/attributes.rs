@@ -88,9 +88,9 @@ impl Definitions<'_> {
 
     /// `code` is that of the variable's type.
     pub fn put(&mut self, owner: Variable, label: &str, code: Option<c_int>, attribute: &Ready) -> Result<(), Failure> {
-        let (data, count) = match &attribute.content {
-            Content::Fixed(bytes) => (Data::Fixed(bytes), None),
-            Content::Strings(texts) => (Data::Strings(texts), Some(texts.len())),
+        let data = match &attribute.content {
+            Content::Fixed(bytes) => Data::Fixed(bytes),
+            Content::Strings(texts) => Data::Strings(texts),
         };
         let name = attribute.name.replace('/', "_");
         if name != attribute.name {
@@ -98,12 +98,18 @@ impl Definitions<'_> {
             self.warnings.push(not_as_source(message));
         }
         // libnetcdf reads a file whose fill has the wrong type or length, and writes one only under another name.
-        let by_detour = || -> libnetcdf::Result<()> {
+        // In the classic formats it may refuse the values of such a variable too, so there the name comes last.
+        let is_classic = !matches!(self.format, NetcdfFormat::Netcdf4 | NetcdfFormat::Netcdf4Classic);
+        let mut by_detour = || -> libnetcdf::Result<()> {
             owner.attribute("_FillValue_", attribute.code, data)?;
-            owner.rename_attribute(c"_FillValue_", c"_FillValue")
+            if !is_classic {
+                return name_odd_fill(&owner);
+            }
+            self.with_odd_fills.push(owner);
+            Ok(())
         };
         let written = match code.filter(|_| name == FILL) {
-            Some(code) if code != attribute.code || count.is_some_and(|count| count != 1) => by_detour(),
+            Some(code) if code != attribute.code || !owner.group.is_one_value(code, data) => by_detour(),
             Some(_) => owner.attribute(&name, attribute.code, data).or_else(|_| by_detour()),
             None => owner.attribute(&name, attribute.code, data),
         };
@@ -116,4 +122,9 @@ impl Definitions<'_> {
             written => written.map_err(failed(&format!("the attribute {label}:{name}"))),
         }
     }
+}
+
+/// Gives a fill that libnetcdf would have refused its real name.
+pub fn name_odd_fill(owner: &Variable) -> libnetcdf::Result<()> {
+    owner.rename_attribute(c"_FillValue_", c"_FillValue")
 }

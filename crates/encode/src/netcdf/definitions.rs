@@ -26,23 +26,33 @@ pub struct Definitions<'a> {
     /// The types that can be written, and their codes in this file. Both go by their codes in the source.
     pub elements: FxHashMap<i32, Element>,
     pub codes: FxHashMap<i32, c_int>,
+    /// The variables whose fill still goes by another name.
+    pub with_odd_fills: Vec<Variable>,
     groups: FxHashMap<String, Group>,
     dimensions: FxHashMap<&'a str, c_int>,
 }
 
-/// Writes all metadata, and gives each variable of the file.
+/// The variables of a file whose metadata has been written.
+pub struct Defined {
+    pub variables: Vec<(Output, Variable)>,
+    /// Those whose fill still goes by another name.
+    pub with_odd_fills: Vec<Variable>,
+}
+
+/// Writes all metadata.
 pub fn define(
     file: &File,
     format: NetcdfFormat,
     blueprint: &Blueprint,
     warnings: &mut Vec<Warning>,
-) -> Result<Vec<(Output, Variable)>, Failure> {
+) -> Result<Defined, Failure> {
     let mut definitions = Definitions {
         blueprint,
         format,
         warnings,
         elements: FxHashMap::default(),
         codes: FxHashMap::default(),
+        with_odd_fills: Vec::new(),
         groups: FxHashMap::from_iter([(String::new(), file.root())]),
         dimensions: FxHashMap::default(),
     };
@@ -53,7 +63,8 @@ pub fn define(
     let outputs = outputs(blueprint, &definitions.elements);
     definitions.dimensions(&outputs)?;
     definitions.global_attributes()?;
-    outputs.into_iter().map(|output| definitions.variable(&output).map(|variable| (output, variable))).collect()
+    let variables = outputs.into_iter().map(|output| definitions.variable(&output).map(|variable| (output, variable)));
+    Ok(Defined { variables: variables.collect::<Result<_, _>>()?, with_odd_fills: definitions.with_odd_fills })
 }
 
 impl Definitions<'_> {

@@ -8,19 +8,19 @@ mod user_types;
 use std::ffi::CString;
 use std::path::Path;
 
+use definitions::Defined;
 use ndkeep_decode::encoding::Codec;
 use ndkeep_decode::failure::{Failure, FailureKind};
 use ndkeep_decode::warning::Warning;
-use outputs::Output;
 
 use crate::blueprint::Blueprint;
 use crate::damaged;
-use crate::libnetcdf::{Data, File, Status, Variable};
+use crate::libnetcdf::{Data, File, Status};
 use crate::row::{Piece, Row};
 
 pub struct Writer {
     file: File,
-    variables: Vec<(Output, Variable)>,
+    defined: Defined,
 }
 
 /// Turns libnetcdf's refusal into the dataset's failure.
@@ -39,13 +39,13 @@ impl Writer {
     pub fn create(path: &Path, blueprint: &Blueprint, warnings: &mut Vec<Warning>) -> Result<Self, Failure> {
         let format = outputs::format(blueprint);
         let file = File::create(path, format).map_err(failed("it"))?;
-        let variables = definitions::define(&file, format, blueprint, warnings)?;
+        let defined = definitions::define(&file, format, blueprint, warnings)?;
         file.end_definitions().map_err(failed("its header"))?;
-        Ok(Self { file, variables })
+        Ok(Self { file, defined })
     }
 
     pub fn write(&self, row: &Row) -> Result<(), Failure> {
-        for (output, variable) in &self.variables {
+        for (output, variable) in &self.defined.variables {
             let parts = output.parts.iter().map(|&part| row.pieces[part].as_ref());
             let Some(parts) = parts.collect::<Option<Vec<&Piece>>>() else { continue };
             let first = parts[0];
@@ -72,6 +72,10 @@ impl Writer {
     }
 
     pub fn finish(self) -> Result<(), Failure> {
+        if !self.defined.with_odd_fills.is_empty() {
+            self.file.resume_definitions().map_err(failed("its header"))?;
+            self.defined.with_odd_fills.iter().try_for_each(attributes::name_odd_fill).map_err(failed("its header"))?;
+        }
         self.file.close().map_err(failed("it"))
     }
 }
