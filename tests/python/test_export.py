@@ -99,8 +99,8 @@ def test_a_fill_of_the_wrong_type_or_length_comes_back(format):
         for name in fills:
             file.createVariable(name, "f8", "time")[:] = [1, 2, 3]
         for name, fill in fills.items():
-            file[name].setncattr("odd", fill)
-            file[name].renameAttribute("odd", "_FillValue")
+            file[name].setncattr("NotYetFill", fill)
+    Path("in/a.nc").write_bytes(Path("in/a.nc").read_bytes().replace(b"NotYetFill", b"_FillValue"))
     assert export(load()) == {"in/a.nc": []}
     assert_comes_back("in/a.nc", "out/in/a.nc")
 
